@@ -72,5 +72,6 @@ def recorded(name: str) -> pd.DataFrame:
             f"data/results/{name}.csv is missing; run the chapter inside a clone of the book."
         )
     made = json.loads(paths[0].with_suffix(".json").read_text())
-    say(f"*Recorded in `data/results/{name}.csv` by `{made['command']}` on {made['hardware']}.*")
+    hardware = " and on ".join(dict.fromkeys(machine["hardware"] for machine in made["machines"]))
+    say(f"*Recorded in `data/results/{name}.csv` by `{made['command']}` on {hardware}.*")
     return pd.read_csv(paths[0])

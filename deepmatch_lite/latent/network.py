@@ -10,7 +10,8 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-_HEAD_COLUMNS = 1024  # logits are made this many columns at a time, which keeps them in cache
+# Logits are made this many columns at a time: few stay in a processor's cache, many fill a GPU.
+_HEAD_COLUMNS = {"cpu": 1024, "gpu": 65_536}
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,8 @@ class _CrossEntropy(torch.autograd.Function):
     ) -> Tensor:
         learning, device = ctx.needs_input_grad[0], hidden.device
         rows, by_column = len(hidden), targets.by_column
-        starts = np.arange(len(weight)) % _HEAD_COLUMNS * rows
+        step = _HEAD_COLUMNS["cpu" if device.type == "cpu" else "gpu"]
+        starts = np.arange(len(weight)) % step * rows
         places = np.repeat(starts, np.diff(by_column.indptr)) + by_column.indices
         ones = torch.from_numpy(places).to(device)
         if learning:
@@ -83,8 +85,8 @@ class _CrossEntropy(torch.autograd.Function):
                 torch.empty_like(bias),
             )
         loss, scaled = torch.zeros((), device=device, dtype=torch.float64), hidden / count
-        for start in range(0, len(weight), _HEAD_COLUMNS):
-            stop = min(start + _HEAD_COLUMNS, len(weight))
+        for start in range(0, len(weight), step):
+            stop = min(start + step, len(weight))
             on = ones[by_column.indptr[start] : by_column.indptr[stop]]
             logits = torch.addmm(bias[start:stop, None], weight[start:stop], hidden.T).float()
             flat = logits.clamp_(-30, 30).view(-1)  # past 30, exp overflows or goes denormal

@@ -28,6 +28,7 @@ def benchmark(
     groups: Iterable[str] = ("baselines", "latent"),
     repeats: int = 500,
     cache: Path | None = None,
+    device: str = "cpu",
 ) -> pd.DataFrame:
     """Match one synthetic data set in every way, and return a row of scores per method.
 
@@ -43,6 +44,8 @@ def benchmark(
         How many random subsets of each size PSM gets.
     cache
         A folder that keeps the latent coordinates, which take most of the time.
+    device
+        Where the autoencoder trains, such as ``"cuda"``.
 
     Returns
     -------
@@ -68,7 +71,7 @@ def benchmark(
     if "baselines" in groups:
         run.baselines(repeats)
     if "latent" in groups:
-        run.latent(cache)
+        run.latent(cache, device)
     if "rivals" in groups:
         run.rivals()
     return pd.DataFrame(run.rows)
@@ -132,9 +135,9 @@ class _Run:
         self.add("covariate neighbours", partial(self.neighbours, len(study.features)))
         self.add("covariate neighbours, informative", partial(self.neighbours, study.informative))
 
-    def latent(self, cache: Path | None) -> None:
+    def latent(self, cache: Path | None, device: str) -> None:
         study = self.study
-        learned = _learn(study, cache)
+        learned = _learn(study, cache, device)
         points = learned.pop("coordinates")
         training = {f"encoder_{name}": float(value) for name, value in learned.items()}
 
@@ -169,7 +172,7 @@ class _Run:
         self.add("entropy balancing", partial(rivals.entropy_weights, x, self.study.treated))
 
 
-def _learn(study: Synthetic, cache: Path | None) -> dict[str, Any]:
+def _learn(study: Synthetic, cache: Path | None, device: str) -> dict[str, Any]:
     """Return the latent coordinates and the facts of their training, from the cache if there."""
     from ..latent.autoencoder import Autoencoder
 
@@ -178,10 +181,10 @@ def _learn(study: Synthetic, cache: Path | None) -> dict[str, Any]:
         with np.load(path) as stored:
             return dict(stored)
     started = time.process_time()
-    encoder = Autoencoder(device="cpu", progress=False, seed=study.seed)
+    encoder = Autoencoder(device=device, progress=False, seed=study.seed)
     learned = {"coordinates": encoder.fit_transform(study.data[study.features])}
     learned |= {"seconds": time.process_time() - started, "epochs": len(encoder.history_)}
-    learned |= {"test_loss": encoder.test_loss_}
+    learned |= {"test_loss": encoder.test_loss_, "on_gpu": device != "cpu"}
     if path:
         with replacing(path) as scratch:
             np.savez(scratch, **learned)

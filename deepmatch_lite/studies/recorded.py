@@ -37,6 +37,8 @@ def record(
     columns of its rows. Work goes through joblib, so any joblib backend can take it.
     """
     keys = list(cells[0])
+    note = path.with_suffix(".json")
+    earlier = json.loads(note.read_text())["machines"] if path.exists() and note.exists() else []
     table = pd.read_csv(path) if path.exists() else pd.DataFrame()
     done = set(table[keys].itertuples(index=False, name=None)) if len(table) else set()
     waiting = [cell for cell in cells if tuple(cell[key] for key in keys) not in done]
@@ -46,17 +48,21 @@ def record(
         results, path.stem, len(cells), initial=len(cells) - len(waiting), unit="cell"
     ):
         table = pd.concat([table, rows], ignore_index=True).sort_values(keys, kind="stable")
-        save(path, table, command)
+        save(path, table, command, earlier)
     return pd.read_csv(path)
 
 
-def save(path: Path, table: pd.DataFrame, command: str) -> None:
-    """Write a table, and beside it the command, seeds, hardware and versions that made it."""
+def save(path: Path, table: pd.DataFrame, command: str, earlier: Sequence[Any] = ()) -> None:
+    """Write a table, and beside it the command, seeds, hardware and versions that made it.
+
+    `earlier` lists the machines that began a resumed table.
+    """
+    versions = {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES}
+    machine = {"hardware": _hardware(), "versions": versions}
     provenance = {
         "command": command,
         "seeds": sorted(set(table.get("seed", [0]))),
-        "hardware": _hardware(),
-        "versions": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
+        "machines": [*(other for other in earlier if other != machine), machine],
     }
     with replacing(path.with_suffix(".json")) as scratch:
         scratch.write_text(json.dumps(provenance) + "\n")
@@ -65,7 +71,10 @@ def save(path: Path, table: pd.DataFrame, command: str) -> None:
 
 
 def _hardware() -> str:
+    from torch import cuda
+
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    return f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores"
+    processor = f"{names[0] if names else platform.processor()}, {os.cpu_count()} cores"
+    return processor + (f", {cuda.get_device_name()}" if cuda.is_available() else "")

@@ -26,24 +26,25 @@ def synthetic_cell(
     seed: int,
     repeats: int | None = None,
     cache: Path | None = None,
+    device: str = "cpu",
 ) -> pd.DataFrame:
     """Run the whole benchmark on one data set of the paper's size."""
     groups = ["baselines", "latent"]
     if kind == "ordinal" and binning == "width" and levels in _RIVAL_LEVELS:
         groups.append("rivals")
     study = Synthetic(kind, levels, binning, seed=seed)
-    return benchmark(study, groups, repeats or REPEATS[kind], cache)
+    return benchmark(study, groups, repeats or REPEATS[kind], cache, device)
 
 
 def tables(
-    repeats: int | None = None, cache: Path | None = None
+    repeats: int | None = None, cache: Path | None = None, device: str = "cpu"
 ) -> dict[str, tuple[Job, list[Cell]]]:
     """Return each recorded table's job and cells."""
     grid = [(kind, levels, "width") for kind in REPEATS for levels in range(2, 26)]
     grid += [("ordinal", levels, "quantile") for levels in (3, 10)]
     return {
         "synthetic": (
-            partial(synthetic_cell, repeats=repeats, cache=cache),
+            partial(synthetic_cell, repeats=repeats, cache=cache, device=device),
             [{"kind": k, "levels": n, "binning": b, "seed": 0} for k, n, b in grid],
         ),
         "matching_coverage": (
@@ -69,9 +70,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument(
         "--jobs", type=int, default=-1, help="worker processes; one a core by default"
     )
+    parser.add_argument("--device", default="cpu", help="where autoencoders train, such as cuda")
     parser.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler to run the cells on")
     options = parser.parse_args(arguments)
-    known = tables(options.repeats, options.cache)
+    known = tables(options.repeats, options.cache, options.device)
     if unknown := set(options.tables) - set(known):
         parser.error(
             f"no table is named {', '.join(sorted(unknown))}; choose from {', '.join(known)}"
