@@ -12,6 +12,7 @@ _HOMES = {
     "Match": "matching.result",
     "balance": "matching.balance",
     "Autoencoder": "latent.autoencoder",
+    "read_table": "reading",
     "Design": "design",
     "Effect": "effect",
     "e_value": "sensitivity",
