@@ -1,13 +1,13 @@
 """What the chapters use to show results, and to hand their numbers and claims to the tests."""
 
 import json
-from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
 import pandas as pd
 from IPython.display import HTML, Markdown, display
 
+from .files import project_folder
 from .plots import theme
 from .table import check_choice
 
@@ -65,13 +65,12 @@ def show(table: pd.DataFrame, digits: int | dict[Any, int] = 2) -> None:
 
 def recorded(name: str) -> pd.DataFrame:
     """Return a table of data/results/, and say how it was made."""
-    roots = [Path.cwd(), *Path.cwd().parents, Path(__file__).parents[1]]
-    paths = [path for root in roots if (path := root / "data/results" / f"{name}.csv").exists()]
-    if not paths:
+    path = project_folder() / "data/results" / f"{name}.csv"
+    if not path.exists():
         raise ValueError(
             f"data/results/{name}.csv is missing; run the chapter inside a clone of the book."
         )
-    made = json.loads(paths[0].with_suffix(".json").read_text())
+    made = json.loads(path.with_suffix(".json").read_text())
     hardware = " and on ".join(dict.fromkeys(machine["hardware"] for machine in made["machines"]))
     say(f"*Recorded in `data/results/{name}.csv` by `{made['command']}` on {hardware}.*")
-    return pd.read_csv(paths[0])
+    return pd.read_csv(path)

@@ -28,6 +28,9 @@ class Design:
     domain
         A 0/1 column that marks the subpopulation to analyse. Mark it rather than filter the
         table, because clusters with no row in the domain still count in the variance.
+    sampled
+        For a table that is already filtered: a column with the number of clusters that each
+        row's stratum has in the whole sample.
     lonely
         What a stratum with one cluster adds to the variance: its squared distance from the
         overall mean (``"adjust"``, the cautious choice), the ``"average"`` of the other strata,
@@ -44,14 +47,17 @@ class Design:
     strata: str | None = None
     domain: str | None = None
     lonely: Lonely = "adjust"
+    sampled: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("lonely", self.lonely, ["adjust", "average", "certainty"])
+        if self.sampled is not None and (self.cluster is None or self.strata is None):
+            raise ValueError("sampled counts the clusters of each stratum, so it needs both.")
 
     @property
     def columns(self) -> list[str]:
         """The columns that the design names."""
-        named = (self.weights, self.cluster, self.strata, self.domain)
+        named = (self.weights, self.cluster, self.strata, self.domain, self.sampled)
         return [name for name in named if name is not None]
 
 
@@ -60,6 +66,7 @@ class Sample:
     """A design read from a table: an array per role, with an entry per row.
 
     `clusters` and `strata` count from 0, and are None where the design has none.
+    `absent` has an entry per stratum: its clusters that have no row in the table.
     """
 
     weights: np.ndarray
@@ -67,6 +74,7 @@ class Sample:
     clusters: np.ndarray | None = None
     strata: np.ndarray | None = None
     lonely: Lonely = "adjust"
+    absent: np.ndarray | None = None
 
     @classmethod
     def read(cls, data: pd.DataFrame, design: Design | None) -> "Sample":
@@ -102,18 +110,35 @@ class Sample:
                 raise ValueError(
                     "Every stratum has one cluster, which only lonely='adjust' allows."
                 )
-        return cls(weights, domain, clusters, strata, design.lonely)
+        absent = None
+        if design.sampled is not None and strata is not None and clusters is not None:
+            sampled = numbers(data, design.sampled, "number of clusters")
+            whole = sampled[np.unique(strata, return_index=True)[1]].astype(int)
+            absent = whole - np.bincount(strata[np.unique(clusters, return_index=True)[1]])
+            if absent.min() < 0 or np.any(whole[strata] != sampled):
+                raise ValueError(
+                    f"{design.sampled!r} must be one whole number for each stratum, and no less "
+                    "than the clusters that it has in the table."
+                )
+        return cls(weights, domain, clusters, strata, design.lonely, absent)
 
-    def covariance(self, influence: np.ndarray) -> np.ndarray:
+    def covariance(self, influence: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Return the covariance of estimates whose errors are the column sums of `influence`.
 
-        `influence` has a row per row of the table, already weighted, and 0 outside the domain.
+        `influence` is already weighted. It has a row for each row of the table or, if they are
+        given, for each of `rows`; the others have no influence.
         """
+        if rows is not None and len(influence) < len(self.weights):
+            influence, inside = np.zeros((len(self.weights), influence.shape[1])), influence
+            influence[rows] = inside
         totals, strata = influence, self.strata
         if self.clusters is not None:
             totals = _sums(self.clusters, influence)
             if strata is not None:
                 strata = strata[np.unique(self.clusters, return_index=True)[1]]
+                if self.absent is not None:
+                    strata = np.append(strata, np.repeat(np.arange(len(self.absent)), self.absent))
+                    totals = np.pad(totals, [(0, self.absent.sum()), (0, 0)])
         if len(totals) < 2:
             raise ValueError("A standard error needs at least two clusters or matched sets.")
         if strata is None:

@@ -1,9 +1,16 @@
-"""Writing a file so that an interruption leaves the old one whole."""
+"""Where the book keeps its files, and how one is written whole or not at all."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def project_folder() -> Path:
+    """Return the clone of the book that we are in or were installed from, or else this folder."""
+    places = [Path.cwd(), *Path.cwd().parents, Path(__file__).parents[1]]
+    marker = "data/results/synthetic.csv"
+    return next((place for place in places if (place / marker).exists()), Path.cwd())
 
 
 @contextmanager

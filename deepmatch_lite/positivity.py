@@ -8,6 +8,10 @@ from .covariates import Encoded, Matrix
 from .linalg import estimable
 
 
+class PositivityError(ValueError):
+    """The covariates give the treatment away, so the arms cannot be compared."""
+
+
 def check_overlap(score: np.ndarray, treated: np.ndarray, both_ways: bool = False) -> None:
     """Refuse scores that separate the arms, and warn of units whose treatment was certain.
 
@@ -15,7 +19,7 @@ def check_overlap(score: np.ndarray, treated: np.ndarray, both_ways: bool = Fals
     """
     theirs, others = score[treated], score[~treated]
     if theirs.min() > others.max() + 1e-8:
-        raise ValueError(
+        raise PositivityError(
             "Positivity fails: the propensity model separates treated from controls perfectly, so "
             "no treated unit has a comparable control. Remove any covariate that gives the "
             "treatment away, or use a simpler or penalised model."
@@ -48,7 +52,7 @@ def check_ranges(encoded: Encoded, treated: np.ndarray) -> None:
 def check_identified(x: Matrix, weights: np.ndarray, contrast: np.ndarray) -> None:
     """Refuse a regression that cannot tell the treatment's effect from the covariates'."""
     if not estimable(x, weights, contrast):
-        raise ValueError(
+        raise PositivityError(
             "Positivity fails: the covariates determine the treatment, for everyone or in a group "
             "that the model treats apart, so the regression cannot tell their effects from its."
         )

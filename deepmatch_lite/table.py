@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,12 @@ def check_count(argument: str, value: Any, least: int = 1) -> None:
     """Refuse a value that is not a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{argument} must be a whole number of {least} or more; got {value!r}.")
+
+
+def check_positive(argument: str, value: Any) -> None:
+    """Refuse a value that is neither None nor a finite number above 0."""
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{argument} must be a positive number; got {value!r}.")
 
 
 def check_table(data: pd.DataFrame) -> None:

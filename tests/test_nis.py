@@ -114,7 +114,7 @@ def test_the_fixture_as_csv_gives_the_same_cohorts(fixture, tmp_path):
 @pytest.mark.parametrize("version", ["corrected", "published"])
 def test_a_cohort_goes_straight_into_matching(fixture, version):
     cohort = dm.studies.DVT.cohort(fixture[1], version)
-    m = dm.deepmatch(cohort, "treated", cohort.columns[5:], encoder=dm.Autoencoder(epochs=1))
+    m = dm.deepmatch(cohort, "treated", cohort.columns[6:], encoder=dm.Autoencoder(epochs=1))
     design = dm.Design("weight", "hospital", "stratum")
     assert len(m.pairs) == 41 and m.effect("died", missing="drop", design=design).se > 0
     assert all(set(s.expert) <= set(s.cohort(fixture[1], version)) for s in STUDIES.values())

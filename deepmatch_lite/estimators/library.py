@@ -51,11 +51,8 @@ def default_library(x: Any, y: np.ndarray) -> tuple[dict[str, Any], tuple[str, .
             boosting.set_params(max_iter=30, early_stopping=False)
 
     if sparse.issparse(x):
-        library = {
-            f"GLM, ridge {p}": make_pipeline(MaxAbsScaler(), regression(p)) for p in (1, 10, 100)
-        }
-        screen = SelectKBest(f_regression, k=min(width, _MOST_TO_BOOST))
-        library["boosting"] = make_pipeline(screen, FunctionTransformer(dense), boosting)
+        ridges = {p: regression(p) for p in (1, 10, 100)}
+        library = sparse_library(ridges, boosting, min(width, _MOST_TO_BOOST))
         return library, (
             "With this many categories or codes, the default library is ridge GLMs and boosting.",
         )
@@ -95,6 +92,13 @@ def default_library(x: Any, y: np.ndarray) -> tuple[dict[str, Any], tuple[str, .
     library["forest"] = ensemble.RandomForestRegressor(50, min_samples_leaf=leaf, max_features=0.5)
     library["boosting"] = boosting
     return library, ()
+
+
+def sparse_library(ridges: dict[int, Any], boosting: Any, most: int) -> dict[str, Any]:
+    """Return ridge regressions on every column, and boosting on the `most` strongest."""
+    library = {f"GLM, ridge {p}": make_pipeline(MaxAbsScaler(), m) for p, m in ridges.items()}
+    screen = SelectKBest(f_regression, k=most)
+    return library | {"boosting": make_pipeline(screen, FunctionTransformer(dense), boosting)}
 
 
 def _unitless(net: linear_model.ElasticNet, y: np.ndarray) -> linear_model.ElasticNet:

@@ -136,10 +136,7 @@ class Problem:
 
     def covariance(self, errors: np.ndarray) -> np.ndarray:
         """Return the covariance under the design, from the influence of each row of the domain."""
-        if len(errors) < len(self.data):
-            errors, inside = np.zeros((len(self.data), 2)), errors
-            errors[self.sample.domain] = inside
-        return self.sample.covariance(errors)
+        return self.sample.covariance(errors, self.sample.domain)
 
     @cached_property
     def _encoded(self) -> Matrix:

@@ -40,6 +40,10 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         For Adam.
     noise
         The share of inputs blanked in training, which makes it a denoising autoencoder.
+    loss
+        ``"outputs"`` averages over every output, so a code counts as much as a column.
+        ``"columns"`` is the paper's loss, the sum of each column's mean, in which a whole list of
+        codes counts as much as one column. They differ only in scale if columns are all alike.
     precision
         ``"float32"`` or ``"bfloat16"``. The second trains faster only on hardware built for it.
     device
@@ -54,7 +58,7 @@ class Autoencoder(TransformerMixin, BaseEstimator):
     history_ : DataFrame
         Training loss, validation loss and learning rate by epoch.
     test_loss_ : float
-        The loss on the test rows. Every loss is a mean over rows and outputs.
+        The loss on the test rows.
 
     Examples
     --------
@@ -75,6 +79,7 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         device: str | None = None,
         progress: bool = True,
         seed: int = 0,
+        loss: str = "outputs",
     ) -> None:
         self.latent = latent
         self.hidden = hidden
@@ -86,6 +91,7 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         self.device = device
         self.progress = progress
         self.seed = seed
+        self.loss = loss
 
     def fit(self, X: pd.DataFrame | np.ndarray, y: None = None) -> Self:
         """Learn to rebuild every column of `X`. Leave the treatment and outcomes out of it."""
@@ -108,7 +114,11 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         network.head_bias.data.copy_(torch.from_numpy(np.log(share / (1 - share))))
 
         settings = self.batch_size, self.learning_rate, self.noise, self.precision == "bfloat16"
-        trainer = Trainer(network, self._rows(encoded), *settings, rng)
+        emphasis = None
+        if self.loss == "columns":
+            shares = [1 / len(c.levels) for c in self.covariates_ for _ in c.levels]
+            emphasis = torch.tensor(shares, device=self._device())
+        trainer = Trainer(network, self._rows(encoded), *settings, rng, emphasis)
         self.history_ = trainer.run(training, validation, self.epochs, self.progress)
         self.test_loss_ = trainer.evaluate(test)
         self.network_ = network
@@ -192,6 +202,7 @@ class Autoencoder(TransformerMixin, BaseEstimator):
             ("seed", 0),
         ):
             check_count(name, getattr(self, name), least)
+        check_choice("loss", self.loss, ["outputs", "columns"])
         check_choice("precision", self.precision, ["float32", "bfloat16"])
         if not 0 <= self.noise < 1:
             raise ValueError(f"noise must be at least 0 and below 1; got {self.noise!r}.")

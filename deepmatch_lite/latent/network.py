@@ -60,7 +60,8 @@ class _CrossEntropy(torch.autograd.Function):
     """The linear heads and their binary cross-entropy, summed and divided by `count`.
 
     With logit z the loss is softplus(z), less z where the target is 1. So the targets stay
-    sparse, and each run of logits yields its gradients before the next is made.
+    sparse, and each run of logits yields its gradients before the next is made. `emphasis`, if
+    given, weights each output.
     """
 
     @staticmethod
@@ -71,6 +72,7 @@ class _CrossEntropy(torch.autograd.Function):
         bias: Tensor,
         targets: Batch,
         count: int,
+        emphasis: Tensor | None,
     ) -> Tensor:
         learning, device = ctx.needs_input_grad[0], hidden.device
         rows, by_column = len(hidden), targets.by_column
@@ -90,22 +92,27 @@ class _CrossEntropy(torch.autograd.Function):
             on = ones[by_column.indptr[start] : by_column.indptr[stop]]
             logits = torch.addmm(bias[start:stop, None], weight[start:stop], hidden.T).float()
             flat = logits.clamp_(-30, 30).view(-1)  # past 30, exp overflows or goes denormal
-            loss -= flat.index_select(0, on).sum()
+            shares = None if emphasis is None else emphasis[start:stop]
+            hits = flat.index_select(0, on)
+            loss -= hits.sum() if shares is None else (hits * shares[on // rows]).sum()
             odds = logits.exp_()
             total = odds + 1
             if learning:
                 odds.div_(total)
                 flat.index_add_(0, on, flat.new_full((len(on),), -1))
+                if shares is not None:
+                    odds.mul_(shares[:, None])
                 ctx.gradients[0].add_(odds.T @ weight[start:stop], alpha=1 / count)
                 ctx.gradients[1][start:stop] = odds @ scaled
                 ctx.gradients[2][start:stop] = odds.sum(dim=1) / count
-            loss += total.log_().sum()
+            sums = total.log_().sum(dim=1)
+            loss += (sums if shares is None else sums * shares).sum()
         return (loss / count).float()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         gradients, ctx.gradients = ctx.gradients, None  # once we let go, torch need not copy them
-        return *(part.mul_(gradient) for part in gradients), None, None
+        return *(part.mul_(gradient) for part in gradients), None, None, None
 
 
 def _block(inputs: int, outputs: int) -> list[nn.Module]:
@@ -144,15 +151,19 @@ class Network(nn.Module):
             first = first + _Embed.apply(self.embedding, batch)
         return self.encoder(first)
 
-    def loss(self, inputs: Batch, targets: Batch) -> Tensor:
-        """Return squared error and cross-entropy, averaged over all rows and outputs."""
+    def loss(self, inputs: Batch, targets: Batch, emphasis: Tensor | None = None) -> Tensor:
+        """Return squared error and cross-entropy, averaged over all rows and outputs.
+
+        With `emphasis`, a weight for each indicator, the outputs are summed instead.
+        """
         hidden = self.decoder(self.encode(inputs))
-        count = len(hidden) * (len(self.numeric_bias) + len(self.head_bias))
+        outputs = len(self.numeric_bias) + len(self.head_bias)
+        count = len(hidden) * (outputs if emphasis is None else 1)
         rebuilt = functional.linear(hidden, self.numeric_weight, self.numeric_bias)
         loss = _SquaredError.apply(rebuilt, targets.numeric, count)
         if targets.indicators is not None:
             heads = self.head_weight, self.head_bias
-            loss = loss + _CrossEntropy.apply(hidden.float(), *heads, targets, count)
+            loss = loss + _CrossEntropy.apply(hidden.float(), *heads, targets, count, emphasis)
         return loss
 
 

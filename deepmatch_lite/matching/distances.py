@@ -9,7 +9,7 @@ from ..covariates import Encoded, encode, formula_table
 from ..formula import formula_matrix
 from ..glm import expit, fit_glm
 from ..linalg import whitener
-from ..positivity import check_overlap
+from ..positivity import PositivityError, check_overlap
 from .units import Units
 
 #: The most numbers that a covariate distance may hold in memory, at 8 bytes each.
@@ -78,7 +78,7 @@ def covariate_points(columns: np.ndarray, treated: np.ndarray, distance: str) ->
         scatter += np.outer(sums, sums) / arm.sum()
     within = (total - scatter) / max(1, len(points) - 2)
     if np.diag(within).min() < 1e-10:
-        raise ValueError(
+        raise PositivityError(
             "Positivity fails: a covariate is constant within each arm but differs between them, "
             "so it separates treated from controls perfectly."
         )

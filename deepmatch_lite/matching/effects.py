@@ -85,9 +85,7 @@ def matched_means(
     errors = influence(model, x, y, weights, np.column_stack([gradient for _, gradient in arms]))
 
     if sample.clusters is not None or sample.strata is not None:
-        everywhere = np.zeros((len(values), 2))
-        everywhere[rows] = errors
-        covariance = sample.covariance(everywhere)
+        covariance = sample.covariance(errors, rows)
     elif reused:
         errors /= np.maximum(1 - leverage(model, x, weights), 1e-8)[:, None]
         covariance = errors.T @ errors

@@ -1,6 +1,5 @@
 """Matching on a propensity score or on the covariates."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from ..covariates import encode
 from ..positivity import check_ranges
-from ..table import Names, check_choice, check_count
+from ..table import Names, check_choice, check_count, check_positive
 from .assign import ORDERS, assign
 from .distances import covariate_points, dense_columns, fit_propensity, given_points
 from .optimal import check_size
@@ -92,8 +91,7 @@ def match(
     check_choice("order", order, [None, *ORDERS])
     check_count("ratio", ratio)
     check_choice("replace", replace, [False, True])
-    if caliper is not None and not (isinstance(caliper, Real) and 0 < float(caliper) < np.inf):
-        raise ValueError(f"caliper must be a positive number of SDs; got {caliper!r}.")
+    check_positive("caliper", caliper)
     units = Units.read(data, treatment, covariates, exact, treated, seed)
     if order == "optimal" and not replace:
         check_size(*units.sizes(), ratio)

@@ -64,11 +64,11 @@ CODE_FEATURES: dict[str, tuple[str, ...]] = {
 class CodeLists:
     """A list of codes for each stay, held so that many sets of codes can be looked up quickly."""
 
-    def __init__(self, *lists: pa.ChunkedArray) -> None:
+    def __init__(self, *lists: pa.Array | pa.ChunkedArray) -> None:
         """Join, row by row, several columns of code lists or of single codes."""
         self.rows = len(lists[0])
-        arrays = [column.combine_chunks() for column in lists]
-        nested = [pa.types.is_list(array.type) for array in arrays]
+        arrays = [pa.chunked_array(column).combine_chunks() for column in lists]
+        nested = [pa.types.is_nested(array.type) for array in arrays]
         owners = [
             pc.list_parent_indices(array).to_numpy() if is_list else np.arange(self.rows)
             for array, is_list in zip(arrays, nested, strict=True)

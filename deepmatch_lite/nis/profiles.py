@@ -71,6 +71,8 @@ _ARM = np.eye(6)
 # 7.7% mortality is split in the crude ratio, 1.55, of the 2010 National Hospital Discharge Survey.
 _HIDDEN = 120_807 / 551_526
 _STROKES = {"434.91": 0.37, "434.11": 0.1, "435.9": 0.2, "431": 0.12, "486": 0.21}
+_PRINCIPAL = 3060 / 123_867
+_WITH_FIBRILLATION = {k: v * (1 - _PRINCIPAL) for k, v in _STROKES.items()} | {"427.31": _PRINCIPAL}
 STUDIES = {
     "DVT": (
         Arm(_ARM[1], 145_260, 0.0415, {"453.41": 0.682, "453.42": 0.29, "453.2": 0.028}, {}),
@@ -82,7 +84,7 @@ STUDIES = {
     ),
     "STROKE": (
         Arm((_ARM[5] - _HIDDEN * _ARM[4]) / (1 - _HIDDEN), 430_719, 0.0682, _STROKES, {}),
-        Arm(_ARM[4], 123_867, 0.1058, _STROKES, {}),
+        Arm(_ARM[4], 123_867, 0.1058, _WITH_FIBRILLATION, {}),
     ),
 }
 #: The other adult stays, which belong to no study, out of the authors' 17,369,821.
@@ -92,6 +94,7 @@ OTHERS = Arm(
 
 #: Added to the log odds of death by a principal diagnosis.
 SEVERITY = {"453.41": 0.2, "435.9": -2.5, "431": 1.5, "486": 0.7, "038.9": 1.2, "715.36": -2.5}
+SEVERITY["427.31"] = -0.75  # gives these stays the 4.2% crude mortality of the authors' cases
 
 #: Events of the stay itself: the chance of each in a survivor, if treated, and in a death.
 COMPLICATIONS = {

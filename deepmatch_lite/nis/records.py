@@ -1,6 +1,6 @@
 """Hospital stays that are read only when asked for, after a study's exclusions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,14 @@ RULES = {
     | _known("FEMALE ZIPINC_QRTL TRAN_IN ELECTIVE AMONTH AWEEKEND PL_NCHS"),
     "authors": {"from 2015": "YEAR <= 2014", "age under 19 or missing": "AGE >= 19"}
     | _known("ELECTIVE FEMALE TRAN_IN ZIPINC_QRTL HCUP_ED"),
+    "adults": {"age under 18 or missing": "AGE >= 18"} | _known("FEMALE"),
+}
+
+#: How a figure or table names each source of records.
+SOURCES = {
+    "simulated": "Simulated stays, not the NIS",
+    "licensed": "Licensed NIS records",
+    "public": "Real stays: NHDS 2010",
 }
 
 
@@ -40,8 +48,7 @@ def load(store: str | Path, rules: str = "paper") -> "Records":
         The exclusions: those of the ``"paper"``'s text, or of its ``"authors"``' code, which are
         the ones behind its counts.
     """
-    check_choice("rules", rules, RULES)
-    return Records(tuple(stored_files(Path(store).resolve())), rules)
+    return Records(tuple(stored_files(Path(store).resolve())), "paper", "licensed").under(rules)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,15 +56,35 @@ class Records(Summarised):
     """The stays that pass a set of exclusions. ``len(records)`` counts them.
 
     A study's `cohort` reads the ones that it needs.
+
+    Attributes
+    ----------
+    source : str
+        ``"licensed"`` from `load`, ``"simulated"`` from `simulate`, or ``"public"`` from
+        `read_nhds`.
+
+    Examples
+    --------
+    >>> dm.nis.simulate(1000).flow()["remaining"].iloc[[0, -1]].tolist()
+    [1040, 1000]
     """
 
-    _source: tuple[Path, ...] | pa.Table
+    _stays: tuple[Path, ...] | pa.Table
     rules: str
+    source: str
 
     @property
     def simulated(self) -> bool:
-        """Whether the stays come from `simulate`, and not from a licence holder's files."""
-        return isinstance(self._source, pa.Table)
+        """Whether the stays come from `simulate`."""
+        return self.source == "simulated"
+
+    def under(self, rules: str) -> "Records":
+        """Return the stays under the ``"paper"``'s or the ``"authors"``' exclusions.
+
+        NHDS lacks most of the fields that those ask for, and always keeps its adults.
+        """
+        check_choice("rules", rules, ["paper", "authors"])
+        return self if self.source == "public" else replace(self, rules=rules)
 
     def __len__(self) -> int:
         return self._remaining[-1]
@@ -104,6 +131,17 @@ class Records(Summarised):
         kept = " AND ".join([*RULES[self.rules].values(), f"({condition})"])
         return self._query(f"SELECT * FROM stays WHERE {kept} ORDER BY YEAR, KEY_NIS", values)
 
+    def hospitals(self) -> pd.Series:
+        """Return how many hospitals each year's strata have, before any exclusion.
+
+        :meta private:
+        """
+        query = "SELECT YEAR, NIS_STRATUM, count(*) AS n FROM ({}) GROUP BY ALL"
+        counts = self._query(
+            query.format("SELECT DISTINCT YEAR, NIS_STRATUM, HOSP_NIS FROM stays"), []
+        )
+        return counts.to_pandas().set_index(["YEAR", "NIS_STRATUM"])["n"]
+
     @cached_property
     def _remaining(self) -> list[int]:
         rules = ["true", *RULES[self.rules].values()]
@@ -117,10 +155,10 @@ class Records(Summarised):
     def _query(self, query: str, values: list[Any]) -> pa.Table:
         with duckdb.connect() as sql:
             sql.execute("SET enable_progress_bar = false")
-            if self.simulated:
-                sql.register("stays", self._source)
+            if isinstance(self._stays, pa.Table):
+                sql.register("stays", self._stays)
             else:
-                files = ", ".join(map(file_literal, self._source))
+                files = ", ".join(map(file_literal, self._stays))
                 table = f"read_parquet([{files}], hive_partitioning = false)"
                 sql.execute(f"CREATE VIEW stays AS FROM {table}")
             return pa.table(sql.sql(query, params=values))
@@ -130,11 +168,7 @@ class Records(Summarised):
             "Exclusions": self.rules,
             "Stays": f"under {SMALL_COUNT + 1}" if _small(len(self)) else f"{len(self):,}",
         }
-        return (
-            "Simulated stays, not the NIS" if self.simulated else "Licensed NIS records",
-            facts,
-            (),
-        )
+        return SOURCES[self.source], facts, ()
 
 
 def _small(count: int) -> bool:

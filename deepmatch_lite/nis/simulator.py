@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from ..glm import expit
-from ..table import check_choice, check_count
+from ..table import check_choice, check_count, check_positive
 from .codes import code_table, in_ccs, listed
 from .features import CCS_FEATURES, CODE_FEATURES
 from .profiles import AGES, COMPLICATIONS, OTHERS, SEVERITY, STUDIES, TRAITS, Arm
@@ -21,13 +21,15 @@ from .records import Records
 MAX_STAYS = 5_000_000
 
 
-def simulate(n: int, seed: int = 0, study: Any = None, risk_ratio: float | None = None) -> Records:
+def simulate(
+    n: int, seed: int = 0, study: Any = None, risk_ratio: float | None = None, hidden: float = 0
+) -> Records:
     """Simulate `n` adult stays that pass the exclusions, and 4% more that a missing field excludes.
 
     Each stay's arm is drawn first, and then its age and conditions as they are in that arm of the
     DeepMatch authors' tables, which is confounding by indication. Conditions cluster through age,
-    vascular disease and frailty. Death depends on recorded traits and on the hospital, and nothing
-    unrecorded confounds it. Complications follow both treatment and death.
+    vascular disease and frailty. Death depends on recorded traits and on the hospital, and by default
+    nothing unrecorded confounds it. Complications follow both treatment and death.
 
     Parameters
     ----------
@@ -38,6 +40,11 @@ def simulate(n: int, seed: int = 0, study: Any = None, risk_ratio: float | None 
         The factor by which the exposure multiplies a stay's risk of death, up to certainty. The
         default is whatever reproduces the exposed arm's crude mortality; it is no estimate of the
         real effect.
+    hidden
+        The share of the exposed who are unstable on arrival, which no field records. It is a tenth
+        as common in the others. It multiplies the odds of death by 5, and makes an admission
+        likelier to fall on a weekend. Crude mortality stays as published, so the default
+        `risk_ratio` falls.
 
     Examples
     --------
@@ -52,10 +59,9 @@ def simulate(n: int, seed: int = 0, study: Any = None, risk_ratio: float | None 
         raise ValueError(f"n is limited to {MAX_STAYS:,}; pass a study to draw only its stays.")
     name = getattr(study, "key", study)
     check_choice("study", name, [None, *STUDIES])
-    if risk_ratio is not None and not (
-        isinstance(risk_ratio, Real) and 0 < float(risk_ratio) < np.inf
-    ):
-        raise ValueError(f"risk_ratio must be a positive number; got {risk_ratio!r}.")
+    check_positive("risk_ratio", risk_ratio)
+    if not (isinstance(hidden, Real) and 0 <= float(hidden) <= 1):
+        raise ValueError(f"hidden must be a share from 0 to 1; got {hidden!r}.")
     rng, total = np.random.default_rng(seed), n + n // 25
     groups = [(key, a) for key in ([name] if name else STUDIES) for a in (0, 1)]
     groups += [] if name else [(None, 0)]
@@ -63,7 +69,7 @@ def simulate(n: int, seed: int = 0, study: Any = None, risk_ratio: float | None 
     counts = rng.multinomial(total, sizes / sizes.sum())
     hospitals = _hospitals(total, rng)
     parts = [
-        _stays(key, treated, count, risk_ratio, hospitals, rng)
+        _stays(key, treated, count, risk_ratio, hidden, hospitals, rng)
         for (key, treated), count in zip(groups, counts, strict=True)
     ]
     table = pa.concat_tables(parts).take(rng.permutation(total))
@@ -72,7 +78,7 @@ def simulate(n: int, seed: int = 0, study: Any = None, risk_ratio: float | None 
     for field in np.unique(gaps):
         values = pa.array(table[field].to_numpy(), mask=(gaps == field) & (np.arange(total) >= n))
         table = table.set_column(table.column_names.index(field), field, values)
-    return Records(table, "paper")
+    return Records(table, "paper", "simulated")
 
 
 def _arm(key: str | None, treated: int) -> Arm:
@@ -98,10 +104,10 @@ def _hospitals(stays: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def _patients(
-    arm: Arm, count: int, rng: np.random.Generator
+    key: str | None, treated: int, count: int, hidden: float, rng: np.random.Generator
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Return traits at admission, and their sum on the log odds of death."""
-    factors = rng.normal(size=(count, 3))
+    arm, factors = _arm(key, treated), rng.normal(size=(count, 3))
     mean, spread = arm.mixture @ AGES
     traits = {"AGE": np.clip(np.round(mean + spread * factors[:, 0]), 19, 90).astype(np.int16)}
     traits["DX1"] = rng.choice(list(arm.principal), count, p=list(arm.principal.values()))
@@ -113,15 +119,16 @@ def _patients(
         threshold = -ndtri(max(arm.mixture @ trait.prevalence, 0))
         traits[name] = liabilities[trait.within or name] > threshold
         severity = severity + trait.log_odds_of_death * traits[name]
-    return traits, severity
+    traits["unstable"] = rng.random(count) < hidden * (1 if treated else 0.1)
+    return traits, severity + np.log(5) * traits["unstable"]
 
 
 @cache
-def _calibration(key: str | None) -> tuple[float, float]:
+def _calibration(key: str | None, hidden: float) -> tuple[float, float]:
     """Return the intercept and the risk ratio that give the two arms their crude mortality."""
     rng = np.random.default_rng(0)
     control, treated = (
-        _patients(_arm(key, a), 40_000, rng)[1] + rng.normal(0, 0.2, 40_000) for a in (0, 1)
+        _patients(key, a, 40_000, hidden, rng)[1] + rng.normal(0, 0.2, 40_000) for a in (0, 1)
     )
     intercept = brentq(lambda b: expit(control + b).mean() - _arm(key, 0).mortality, -20, 5)
     return intercept, _arm(key, 1).mortality / expit(treated + intercept).mean()
@@ -132,11 +139,12 @@ def _stays(
     treated: int,
     count: int,
     risk_ratio: float | None,
+    hidden: float,
     hospitals: pd.DataFrame,
     rng: np.random.Generator,
 ) -> pa.Table:
-    arm, (intercept, implied) = _arm(key, treated), _calibration(key)
-    traits, severity = _patients(arm, count, rng)
+    arm, (intercept, implied) = _arm(key, treated), _calibration(key, hidden)
+    traits, severity = _patients(key, treated, count, hidden, rng)
     appeal = hospitals["size"] * hospitals["taste"] ** (treated * (key != "STROKE"))
     site = hospitals.iloc[rng.choice(len(hospitals), count, p=appeal / appeal.sum())]
     untreated = expit(intercept + severity + site["quality"].to_numpy())
@@ -156,7 +164,7 @@ def _stays(
     urgent = ~traits["ELECTIVE"]
     columns |= {
         "DQTR": (columns["AMONTH"] + 2) // 3,
-        "AWEEKEND": 1 * (urgent & (rng.random(count) < 0.25)),
+        "AWEEKEND": 1 * (rng.random(count) < 0.25 * urgent + 0.15 * traits["unstable"]),
         "HCUP_ED": 1 * (urgent & (rng.random(count) < 0.8)),
         "PAY1": np.where(
             traits["AGE"] >= 65, 1, rng.choice([1, 2, 3, 4], count, p=[0.2, 0.2, 0.5, 0.1])
@@ -172,7 +180,8 @@ def _stays(
         "ECODE": [],
     }
     if key == "STROKE":  # one stroke in five is a secondary diagnosis
-        held["DX"] += [("434.91", traits["DX1"] == "486"), ("427.31", np.full(count, treated == 1))]
+        held["DX"] += [("434.91", np.isin(traits["DX1"], ["486", "427.31"]))]
+        held["DX"] += [("427.31", (traits["DX1"] != "427.31") & (treated == 1))]
     for (kind, code), chances in COMPLICATIONS.items():
         held[kind].append((code, rng.random(count) < np.where(died, chances[2], chances[treated])))
     held["DX"] += [(band, rng.random(count) < 0.4) for band in _background()]

@@ -1,7 +1,10 @@
 """The studies that the book replicates."""
 
 from .benchmark import benchmark
-from .clinical import CAROTID, DVT, STROKE, Study
+from .clinical import CAROTID, DESIGN, DVT, STROKE, Study
+from .findings import Findings
+from .pipeline import METHODS, analyse
+from .plasmode import Plasmode
 from .scorecard import Scorecard
 from .simulations import (
     curved_study,
@@ -14,11 +17,16 @@ from .synthetic import Synthetic
 
 __all__ = [
     "CAROTID",
+    "DESIGN",
     "DVT",
+    "METHODS",
     "STROKE",
+    "Findings",
+    "Plasmode",
     "Scorecard",
     "Study",
     "Synthetic",
+    "analyse",
     "benchmark",
     "curved_study",
     "double_robustness",

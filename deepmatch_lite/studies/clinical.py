@@ -2,17 +2,25 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from ..design import Design
 from ..nis.codes import code_table, in_ccs, listed
-from ..nis.features import CodeLists, conditions, risk_scores
+from ..nis.features import CCS_FEATURES, CODE_FEATURES, CodeLists, conditions, risk_scores
 from ..nis.records import Records
 from ..table import check_choice
 
 _NUMBERS = ["AGE", "FEMALE", "ELECTIVE", "CM_OBESE"]
 _CATEGORIES = ["HCUP_ED", "HOSP_DIVISION", "PAY1", "PL_NCHS", "TRAN_IN", "ZIPINC_QRTL"]
+_BAGS = ["diagnoses", "chronic_conditions", "body_systems", "procedures", "external_causes"]
+_NOT_IN_TABLE_4 = {"diabetes_complications", "dvt_history", "anticoagulant_use"}
+_CONDITIONS = [k for k in [*CCS_FEATURES, *CODE_FEATURES] if k not in _NOT_IN_TABLE_4]
 _ACUTE_GROUPS = (100, 109, 112)  # infarction, stroke and TIA, which AHRQ's indicator calls chronic
+
+#: The survey design of any cohort.
+DESIGN = Design("weight", "hospital", "stratum", sampled="hospitals_sampled")
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,13 @@ class Study:
     ----------
     expert : tuple of str
         The columns of a cohort that make up the paper's expert propensity score.
+
+    Examples
+    --------
+    >>> study = dm.studies.STROKE
+    >>> cohort = study.cohort(dm.nis.simulate(1000, study=study))
+    >>> set(study.covariates("curated")) < set(cohort), study.versions
+    (True, ('published', 'principal', 'corrected'))
     """
 
     key: str
@@ -51,12 +66,58 @@ class Study:
     expert: tuple[str, ...]
     corrected_population: Codes | None = None
     comparator: Codes | None = None
+    added_by_authors: tuple[str, ...] = ()
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        """The versions of its cohort."""
+        return ("published", *["principal"] * (self.exposure.where == "diagnosis"), "corrected")
+
+    def covariates(self, which: str, version: str = "corrected") -> list[str]:
+        """Return the names of the ``"expert"`` set, the ``"curated"`` set, or ``"all"``.
+
+        As published, the second is the paper's Table 4, and the third the autoencoder's inputs.
+        Corrected, each set holds the one before it, and the third adds the baseline diagnoses.
+        """
+        check_choice("which", which, ["expert", "curated", "all"])
+        check_choice("version", version, self.versions)
+        common = ["FEMALE", "ELECTIVE", *_CATEGORIES, *_CONDITIONS, "diabetes_level"]
+        if version == "corrected":
+            curated = list(dict.fromkeys([*self.expert, "AGE", "CM_OBESE", *common]))
+            sets = list(self.expert), curated, [*curated, "diagnoses"]
+        else:
+            fields = ["FEMALE", "HCUP_ED", "TRAN_IN", "ELECTIVE", "ZIPINC_QRTL"]
+            sets = (
+                [*self.expert, *self.added_by_authors],
+                ["age_decile", *common, "TRAN_OUT", "chads_vasc"],
+                ["age_decile", *fields, *_BAGS],
+            )
+        return sets[["expert", "curated", "all"].index(which)]
+
+    def eligible(self, records: Records, version: str = "corrected") -> Records:
+        """Apply the exclusions of the paper's text or, as published, of the authors' code."""
+        check_choice("version", version, self.versions)
+        _check_records(records)
+        return records.under("paper" if version == "corrected" else "authors")
+
+    def inputs(self, cohort: pd.DataFrame, version: str = "corrected") -> pd.DataFrame:
+        """Return what the autoencoder learns. As published, every field but age is one-hot."""
+        table = cohort[self.covariates("all", version)]
+        flags = [] if version == "corrected" else ["FEMALE", "ELECTIVE"]
+        return table.astype(dict.fromkeys(flags, "category"))
+
+    def encoder(self, version: str = "corrected", **settings: Any) -> Any:
+        """Return an unfitted `Autoencoder`, which for the published versions has the paper's loss."""
+        from ..latent.autoencoder import Autoencoder
+
+        check_choice("version", version, self.versions)
+        return Autoencoder(loss="outputs" if version == "corrected" else "columns", **settings)
 
     def cohort(self, records: Records, version: str = "corrected") -> pd.DataFrame:
         """Return a row per stay, indexed by year and key.
 
-        The columns are `treated`, `died`, the design's `weight`, `hospital` and `stratum`, and
-        then the features. A missing category becomes a level of its own, -1.
+        The columns are `treated`, `died`, the four of `dm.studies.DESIGN`, and then the
+        features. A missing category becomes a level of its own, -1.
 
         Parameters
         ----------
@@ -64,21 +125,24 @@ class Study:
             ``"published"`` follows the paper. Its features draw on every code of the stay, the
             exposure's included, and an unknown death counts as survival.
 
+            ``"principal"`` is the same, but a diagnosis counts as the exposure only where it is
+            the principal one. That appears to be what the authors' code did.
+
             ``"corrected"`` draws only on secondary diagnoses that are chronic or state a history,
             less the exposure's, since the files do not say when a diagnosis was made. An unknown
             death is missing, and the populations of two studies are narrower.
         """
-        check_choice("version", version, ["corrected", "published"])
-        if not isinstance(records, Records):
-            raise ValueError(
-                f"records must come from dm.nis.load or simulate; got {type(records).__name__}."
-            )
+        check_choice("version", version, self.versions)
+        _check_records(records)
         corrected = version == "corrected"
         population = (corrected and self.corrected_population) or self.population
         table = records.select(population.condition(), [sorted(population.codes)])
         stays = table.drop_columns(["DX1", "DX", "PR", "ECODE"]).to_pandas()
         diagnoses, procedures = CodeLists(table["DX1"], table["DX"]), CodeLists(table["PR"])
         searched = procedures if self.exposure.where == "procedure" else diagnoses
+        if version == "principal":
+            searched = CodeLists(table["DX1"])
+        strata = pd.MultiIndex.from_frame(stays[["YEAR", "NIS_STRATUM"]])
 
         cohort = pd.DataFrame(
             {
@@ -90,9 +154,13 @@ class Study:
                 # Hospitals are numbered afresh each year, and each year is a sample of its own.
                 "hospital": stays.groupby(["YEAR", "HOSP_NIS"], dropna=False).ngroup(),
                 "stratum": stays.groupby(["YEAR", "NIS_STRATUM"], dropna=False).ngroup(),
+                "hospitals_sampled": records.hospitals().reindex(strata).to_numpy(),
             }
         )
         cohort[_NUMBERS] = stays[_NUMBERS].astype("Int16")
+        cohort["AWEEKEND"] = stays["AWEEKEND"] == 1
+        if not corrected:
+            cohort["age_decile"] = cohort["AGE"] // 10  # decades, as in the authors' code
         categories = _CATEGORIES if corrected else [*_CATEGORIES, "TRAN_OUT"]
         cohort[categories] = stays[categories].fillna(-1).astype(int).astype("category")
         if "proximal_dvt" in self.expert:
@@ -132,6 +200,12 @@ class Study:
         )
 
 
+def _check_records(records: Records) -> None:
+    if not isinstance(records, Records):
+        kind = type(records).__name__
+        raise ValueError(f"records must come from dm.nis.load, simulate or read_nhds; got {kind}.")
+
+
 DVT = Study(
     "DVT",
     "thrombolysis for deep vein thrombosis",
@@ -141,6 +215,7 @@ DVT = Study(
         *("AGE", "FEMALE", "CM_OBESE", "peripheral_vascular_disease", "smoking", "coagulopathy"),
         *("proximal_dvt", "dvt_history", "anticoagulant_use"),
     ),
+    added_by_authors=("cancer",),
 )
 CAROTID = Study(
     "CAROTID",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from joblib import parallel_config
 
-from . import simulations
+from . import runs, simulations
 from .benchmark import benchmark
 from .recorded import Cell, Job, record
 from .synthetic import Synthetic
@@ -53,6 +53,16 @@ def tables(
         ),
         "double_robustness": (simulations.double_robustness, [{"seed": k} for k in range(1, 1001)]),
         "tmle_coverage": (simulations.tmle_coverage, [{"seed": k} for k in range(2001, 2501)]),
+        "clinical": (
+            partial(runs.study_cell, folder=cache, device=device, draws=repeats),
+            runs.CELLS,
+        ),
+        "clinical_coverage": (runs.coverage_cell, [{"seed": k} for k in range(3001, 3301)]),
+        "nhds": (runs.nhds_cell, runs.CELLS),
+        "plasmode": (
+            partial(runs.plasmode_cell, folder=cache, device=device),
+            [{"rank": k, "seed": 0} for k in range(1, 9)],
+        ),
     }
 
 

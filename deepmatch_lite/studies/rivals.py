@@ -28,11 +28,11 @@ def logistic_score(x: Matrix, treated: np.ndarray) -> np.ndarray:
     """Return the propensity score of a logistic regression, with a ridge penalty on dummies."""
     ridge = 0.0
     if sparse.issparse(x):
-        ridge = _best_ridge(x, treated) if x.shape[1] > _MANY_DUMMIES else 1.0
+        ridge = best_ridge(x, treated) if x.shape[1] > _MANY_DUMMIES else 1.0
     return fit_glm(x, treated, "binomial", ridge=ridge).predict(x)
 
 
-def _best_ridge(x: Matrix, treated: np.ndarray) -> float:
+def best_ridge(x: Matrix, treated: np.ndarray) -> float:
     """Lower the penalty threefold for as long as the two-fold cross-validated loss falls."""
     halves = [(x[k::2], treated[k::2]) for k in (0, 1)]
     ridge, least = 30_000.0, np.inf

@@ -1,0 +1,233 @@
+"""A plasmode benchmark: real stays and real exposures, with simulated deaths of known risk."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..covariates import encode_columns
+from ..effect import Effect
+from ..estimators.api import tmle
+from ..glm import fit_glm
+from ..matching.deepmatch import deepmatch
+from ..matching.match import match
+from ..matching.result import Match
+from ..nis.codes import code_table
+from ..nis.features import CodeLists, conditions
+from ..nis.records import Records
+from ..table import check_choice, check_count
+from .pipeline import code_learner
+from .rivals import best_ridge
+
+#: The exposures that balanced matching was developed on, and that must not judge it.
+DEVELOPMENT = ("4280", "5849", "42731")
+RISK_RATIO = 1.5
+COVARIATES = ["AGE", "FEMALE", "diagnoses"]
+_LEAST_STAYS, _HDPS_CODES = 100, 500
+
+
+class Plasmode:
+    """Real stays, whose deaths are redrawn so that each exposure multiplies their risk by 1.5.
+
+    The covariates are age, sex, and the diagnoses that 100 stays have, less every exposure. Three
+    models of the real deaths on those covariates serve as the true risk without the exposure.
+
+    Parameters
+    ----------
+    records
+        Public or simulated records.
+    exposures
+        Diagnoses, without dots. By default, the commonest code of eight different CCS groups,
+        leaving out V-codes and the groups of heart failure, kidney failure and arrhythmia, on
+        which balanced matching was developed.
+
+    Examples
+    --------
+    >>> bench = dm.studies.Plasmode(dm.nis.simulate(4000), ["4019"])
+    >>> bench.risks.columns.tolist()
+    ['logistic', 'boosting', 'network']
+    """
+
+    def __init__(self, records: Records, exposures: Sequence[str] | None = None) -> None:
+        if records.source == "licensed":
+            raise ValueError("The plasmode's results are not screened, so it takes no NIS records.")
+        table, known = records.select("true", []), code_table()
+        codes = CodeLists(table["DX1"], table["DX"])
+        counts = pd.Series(np.bincount(codes.number), codes.codes).drop("", errors="ignore")
+        if exposures is None:
+            groups = known["ccs"].reindex(counts.sort_values(ascending=False).index).dropna()
+            groups = groups[~groups.isin(known.loc[list(DEVELOPMENT), "ccs"])]
+            exposures = groups[~groups.index.str.startswith("V")].drop_duplicates().index[:8]
+        self.exposed = pd.DataFrame({code: codes.has([code]) for code in exposures})
+        self.exposures = list(self.exposed)
+        common = counts.index[counts >= _LEAST_STAYS].difference(self.exposures)
+        flags = conditions(codes, frozenset(common))
+        self.expert = ["AGE", "FEMALE", *flags]
+        stays = table.select(["AGE", "FEMALE", "DIED"]).to_pandas().astype(float)
+        self.stays = stays.assign(diagnoses=codes.lists(common.to_series()), **flags)
+
+    @cached_property
+    def risks(self) -> pd.DataFrame:
+        """Each stay's true risk of death without the exposure, under each outcome model."""
+        from sklearn.ensemble import HistGradientBoostingClassifier
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.feature_selection import f_regression
+        from sklearn.neural_network import MLPClassifier
+
+        x, known = _columns(self.stays), self.stays["DIED"].notna().to_numpy()
+        died = self.stays["DIED"].to_numpy()[known]
+        strong = x[:, np.argsort(-f_regression(x[known], died)[0])[:200]].toarray()
+        boosting = HistGradientBoostingClassifier(
+            min_samples_leaf=50, l2_regularization=10, early_stopping=False, random_state=0
+        )
+        network = MLPClassifier((32, 16), alpha=0.01, batch_size=500, max_iter=6, random_state=0)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            risks = {
+                "logistic": fit_glm(x[known], died, "binomial", ridge=3).predict(x),
+                "boosting": boosting.fit(strong[known], died).predict_proba(strong)[:, 1],
+                "network": network.fit(x[known], died).predict_proba(x)[:, 1],
+            }
+        return pd.DataFrame(risks, dtype=float).clip(upper=1 / RISK_RATIO)
+
+    def cohort(
+        self, exposure: str, exposed: int = 2000, controls: int = 30_000, seed: int = 0
+    ) -> pd.DataFrame:
+        """Draw at most this many stays with and without the exposure, which is `treated`."""
+        check_choice("exposure", exposure, self.exposures)
+        rng, has = np.random.default_rng(seed), self.exposed[exposure]
+        arms = [
+            rng.permutation(np.flatnonzero(has == arm))[:n]
+            for arm, n in enumerate((controls, exposed))
+        ]
+        rows = np.sort(np.concatenate(arms))
+        return self.stays.drop(columns="DIED").assign(treated=has).iloc[rows]
+
+    def run(
+        self, cohort: pd.DataFrame, encoders: dict[str, Any], draws: int = 5, seed: int = 0
+    ) -> pd.DataFrame:
+        """Score every method on a cohort, and return a row per outcome model and method.
+
+        Parameters
+        ----------
+        encoders
+            Fitted encoders of age, sex and diagnoses, by a name to add to the latent methods'.
+        draws
+            Sets of deaths for the methods that learn from them, the high-dimensional score and
+            TMLE. The others match once, and get ten times as many.
+
+        Returns
+        -------
+        DataFrame
+            `bias` is the error in the log risk ratio that is left when each death is replaced by
+            its true risk. `rmse` and `coverage` are over the draws, and `seconds` is the processor
+            time of one analysis, less the autoencoder's.
+        """
+        check_count("draws", draws)
+        rng, treated = np.random.default_rng(seed), cohort["treated"].to_numpy()
+        risks = self.risks.loc[cohort.index].mul(np.where(treated, RISK_RATIO, 1), axis=0)
+        deaths = {
+            f"{m} {k}": rng.random(len(cohort)) < risks[m] for m in risks for k in range(10 * draws)
+        }
+        data, x = pd.concat([cohort, pd.DataFrame(deaths)], axis=1), _columns(cohort)
+
+        def on_score(columns: Any, ridge: float) -> Match:
+            logit = fit_glm(columns, treated, "binomial", ridge=ridge).linear(columns)
+            return match(data, "treated", distance=logit)
+
+        blind: dict[str, Callable[[], Match]] = {
+            "random": lambda: match(data, "treated", distance="random", seed=seed),
+            "expert PSM": lambda: match(data, "treated", self.expert, distance="logit", seed=seed),
+            "penalised PSM": lambda: on_score(x, best_ridge(x, treated)),
+        }
+        for name, encoder in encoders.items():
+            points = encoder.transform(data[COVARIATES])
+
+            def latent(variant: str, points: np.ndarray = points) -> Match:
+                return deepmatch(
+                    data, "treated", COVARIATES, variant=variant, encoder=points, seed=seed
+                )
+
+            blind[f"DeepMatch{name}"] = lambda latent=latent: latent("paper")  # type: ignore[misc]
+            blind[f"latent PSM{name}"] = lambda points=points: on_score(points.astype(float), 0)  # type: ignore[misc]
+            blind[f"balanced{name}"] = lambda latent=latent: latent("balanced")  # type: ignore[misc]
+
+        def of_pairs(m: Match, model: str, outcome: str) -> tuple[float, Effect]:
+            arms = risks[model][m.weights > 0].groupby(m.treated).mean()
+            return arms[True] / arms[False], m.effect(outcome, "risk_ratio")
+
+        def high_dimensional(model: str, outcome: str) -> tuple[float, Effect]:
+            chosen = 3 + bross_ranking(x[:, 3:], treated, data[outcome].to_numpy())[:_HDPS_CODES]
+            return of_pairs(on_score(x[:, [0, 1, 2, *chosen]], 0.1), model, outcome)
+
+        def targeted(model: str, outcome: str) -> tuple[float, Effect]:
+            models = dict.fromkeys(["outcome_model", "treatment_model"], code_learner())
+            fit = tmle(data, outcome, "treated", COVARIATES, estimand="att", seed=seed, **models)
+            effect, weights = fit.effect("risk_ratio"), fit.predictions["weight"] * ~treated
+            luck = weights @ (data[outcome] - risks[model]) / treated.sum()
+            return risks[model][treated].mean() / (effect.mean_control - luck), effect
+
+        rows = []
+        for method, make in blind.items():
+            started = time.process_time()
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                m = make()
+            seconds = time.process_time() - started
+            for model in risks:
+                results = [of_pairs(m, model, f"{model} {k}") for k in range(10 * draws)]
+                rows.append(_scores(model, method, results, seconds))
+        for method, analysis in {
+            "high-dimensional PSM": high_dimensional,
+            "TMLE": targeted,
+        }.items():
+            for model in risks:
+                started = time.process_time()
+                results = [analysis(model, f"{model} {k}") for k in range(draws)]
+                rows.append(
+                    _scores(model, method, results, (time.process_time() - started) / draws)
+                )
+        return pd.DataFrame(rows)
+
+
+def bross_ranking(codes: sparse.csr_array, treated: np.ndarray, died: np.ndarray) -> np.ndarray:
+    """Order yes-or-no columns by the bias that each could cause alone (Schneeweiss 2009)."""
+    with_code, deaths = np.ones(len(died)) @ codes, died.astype(float) @ codes
+    # A tenth of a death keeps the ratio finite.
+    ratio = (
+        (deaths + 0.1)
+        / (with_code + 0.2)
+        / ((died.sum() - deaths + 0.1) / (len(died) - with_code + 0.2))
+    )
+    one, zero = (arm / arm.sum() @ codes for arm in (treated, ~treated))
+    return np.argsort(
+        -np.abs(np.log((one * (ratio - 1) + 1) / (zero * (ratio - 1) + 1))), kind="stable"
+    )
+
+
+def _columns(stays: pd.DataFrame) -> sparse.csr_array:
+    """Return age, its square, sex, and then an indicator for each code."""
+    age = (stays["AGE"].to_numpy() - 60) / 20
+    first = np.column_stack([age, age**2, stays["FEMALE"]]).astype(np.float32)
+    return sparse.hstack(
+        [sparse.csr_array(first), encode_columns(stays, "diagnoses").indicators], format="csr"
+    )
+
+
+def _scores(
+    model: str, method: str, results: list[tuple[float, Effect]], seconds: float
+) -> dict[str, Any]:
+    expected, effects = zip(*results, strict=True)
+    errors = np.log([effect.estimate / RISK_RATIO for effect in effects])
+    return {
+        "model": model,
+        "method": method,
+        "draws": len(results),
+        "bias": np.log(np.divide(expected, RISK_RATIO)).mean(),
+        "rmse": np.sqrt(np.mean(errors**2)),
+        "coverage": np.mean([effect.ci[0] < RISK_RATIO < effect.ci[1] for effect in effects]),
+        "seconds": seconds,
+    }
