@@ -110,6 +110,7 @@ def read_table(
         ) from error
     except (ValueError, LookupError, OSError, csv.Error, CalamineError) as error:
         raise ValueError(f"Cannot read {path.name}: {error}") from error
+    pa.default_memory_pool().release_unused()  # the text that the numbers came from
     if table.empty:
         raise ValueError(f"{path.name} has no rows of data.")
     return table
@@ -119,6 +120,8 @@ def _typed(path: Path, kind: str, encoding: str | None) -> pd.DataFrame:
     """Read a format that records its columns' types."""
     if kind in (".parquet", ".pq"):
         table = pd.read_parquet(path)
+        exact = [name for name in table if pd.api.types.infer_dtype(table[name]) == "decimal"]
+        table = table.astype(dict.fromkeys(exact, float))
         return table.reset_index(drop=not any(table.index.names))
     try:
         if kind == ".dta":

@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -146,7 +147,8 @@ def test_workbooks(tmp_path):
 
 
 def test_parquet_and_stata(tmp_path):
-    CLEAN.set_index("age").to_parquet(tmp_path / "study.parquet")
+    exact = CLEAN.assign(lab=CLEAN["lab"].astype(str).map(Decimal))
+    exact.set_index("age").to_parquet(tmp_path / "study.parquet")
     assert_frame_equal(dm.read_table(tmp_path / "study.parquet"), CLEAN)
     arms = pd.Categorical(["drug", "none", "drug", "none", "none"])
     small = CLEAN.astype({"age": "int16"}).assign(arm=arms, ward=CLEAN["ward"].fillna(""))
