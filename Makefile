@@ -16,7 +16,7 @@ NOTEBOOKS := $(wildcard notebooks/*.ipynb)
 EXECUTED := $(NOTEBOOKS:notebooks/%=_build/$(PROFILE)/%)
 PACKAGE := $(shell find deepmatch_lite -name '*.py')
 
-.PHONY: book chapters executed test env lab replicate bench help
+.PHONY: book chapters executed test env lab data replicate bench help
 .DELETE_ON_ERROR:
 
 book: chapters ## run the chapters that changed, and render _build/html/index.html
@@ -33,7 +33,9 @@ _build/$(PROFILE)/%.ipynb: notebooks/%.ipynb $(PACKAGE) $(READY)
 	@echo "running $<"
 	@OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PYTHON) book/execute.py $< $@ $(PROFILE)
 
-$(patsubst notebooks/%,_build/$(PROFILE)/%,$(shell grep -l 'book.recorded' $(NOTEBOOKS))): $(wildcard data/results/*)
+naming = $(patsubst notebooks/%,_build/$(PROFILE)/%,$(shell grep -lE '$1' $(NOTEBOOKS)))
+$(call naming,book.recorded|wards.findings|replication_report): $(wildcard data/results/*)
+$(call naming,read_nhds): $(wildcard $(or $(DEEPMATCH_DATA),data/raw)/NHDS10*)
 
 test: $(READY) ## lint, check types, and run the tests and the chapters
 	$(PYTHON) -m ruff check .
@@ -57,8 +59,17 @@ endif
 lab: $(READY) ## open the chapters in JupyterLab
 	$(PYTHON) -m jupyterlab notebooks
 
-replicate: $(READY) ## fill in the full-scale tables of data/results/; try ARGS=--help
+data: $(READY) ## download NHDS 2010 into DEEPMATCH_DATA, or data/raw/
+	$(PYTHON) -m deepmatch_lite.nis $(ARGS)
+
+replicate: $(READY) ## fill in data/results/ or, with NIS=/path, data/private/; try ARGS=--help
+ifdef NIS
+	$(PYTHON) -m deepmatch_lite.studies.replicate --nis "$$NIS" $(ARGS)
+	@$(MAKE) --no-print-directory chapters PROFILE=quick
+	$(PYTHON) book/private.py "$$NIS"
+else
 	$(PYTHON) -m deepmatch_lite.studies.replicate $(ARGS)
+endif
 
 bench: $(READY) ## time each feature beside its peer, on an idle machine
 	CONDA="$(CONDA)" $(PYTHON) tests/benchmarks/run.py $(ARGS)

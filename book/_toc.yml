@@ -21,9 +21,25 @@ parts:
       - file: notebooks/09_autoencoders
       - file: notebooks/10_synthetic_benchmark
       - file: notebooks/11_balanced_matching
+  - caption: IV. Hospital records
+    numbered: 1
+    chapters:
+      - file: notebooks/12_the_nis
+      - file: notebooks/13_thrombolysis
+      - file: notebooks/14_carotid
+      - file: notebooks/15_stroke
+      - file: notebooks/16_latent_maps
+      - file: notebooks/17_real_records
+  - caption: V. Verdict
+    numbered: 1
+    chapters:
+      - file: notebooks/18_replication_report
+      - file: notebooks/19_your_own_data
   - caption: Reference
     chapters:
       - file: notation
+      - file: glossary
+      - file: reviewers
       - file: api
       - file: methods
       - file: nis

@@ -33,15 +33,20 @@ def chapter(path: Path) -> bytes:
     return nbformat.writes(notebook).encode()
 
 
-def main(executed: Path) -> int:
-    """Stage the sources in _build/src/, and build with warnings as errors."""
+def main(executed: list[Path], out: Path = BOOK.parent) -> int:
+    """Stage the sources in `out`/_build/src/, and build with warnings as errors.
+
+    Each chapter comes from the first of the `executed` folders that has it.
+    """
     files = {
         path.relative_to(BOOK): path.read_bytes()
         for path in BOOK.rglob("*")
         if path.suffix in (".md", ".yml", ".bib", ".css")
     }
     for path in (BOOK.parent / "notebooks").glob("*.ipynb"):
-        files[Path("notebooks", path.name)] = chapter(executed / path.name)
+        files[Path("notebooks", path.name)] = chapter(
+            next(p for f in executed if (p := f / path.name).exists())
+        )
     files[Path("speed.csv")] = (BOOK.parent / "data/results/speed.csv").read_bytes()
     if MATHJAX.exists():  # conda installs it, and then the maths needs no network
         config = yaml.safe_load(files[Path("_config.yml")])
@@ -49,7 +54,7 @@ def main(executed: Path) -> int:
         files[Path("_config.yml")] = yaml.safe_dump(config).encode()
         files[Path("_static", MATHJAX.name)] = MATHJAX.read_bytes()
 
-    source = BUILD / "src"
+    source = out / "_build/src"
     for path in source.rglob("*.*"):
         if path.relative_to(source) not in files:
             path.unlink()
@@ -60,13 +65,13 @@ def main(executed: Path) -> int:
         "build",
         source,
         "--path-output",
-        BOOK.parent,
+        out,
     ]
     status = subprocess.call([*command, "-W", "-n", "--keep-going", "--quiet"])
     if status:  # or Sphinx would take the faulty pages as done, and pass the next time
-        shutil.rmtree(BUILD / ".doctrees", ignore_errors=True)
+        shutil.rmtree(out / "_build/.doctrees", ignore_errors=True)
     return status
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main([Path(sys.argv[1])]))

@@ -12,7 +12,7 @@ _HOMES = {
     "Match": "matching.result",
     "balance": "matching.balance",
     "Autoencoder": "latent.autoencoder",
-    "read_table": "reading",
+    "read_table": "reading.formats",
     "Design": "design",
     "Effect": "effect",
     "e_value": "sensitivity",

@@ -1,6 +1,8 @@
 """What the chapters use to show results, and to hand their numbers and claims to the tests."""
 
 import json
+from collections.abc import Callable
+from html import escape
 from textwrap import dedent
 from typing import Any
 
@@ -9,6 +11,7 @@ from IPython.display import HTML, Markdown, display
 
 from .files import project_folder
 from .plots import theme
+from .summary import as_text
 from .table import check_choice
 
 #: The output metadata that holds a chapter's named numbers and claims.
@@ -45,7 +48,7 @@ def say(text: str, **checks: Any) -> None:
     display(Markdown(text), metadata={KEY: values})
 
 
-def show(table: pd.DataFrame, digits: int | dict[Any, int] = 2) -> None:
+def show(table: pd.DataFrame, digits: int | dict[Any, int] = 2, caption: str = "") -> None:
     """Show a table rounded, to the same number of decimals or to a number for each column."""
     table = table.rename(columns=_HEADERS)
     places = (
@@ -60,17 +63,32 @@ def show(table: pd.DataFrame, digits: int | dict[Any, int] = 2) -> None:
     unnamed = table.rename_axis(
         index=[None] * table.index.nlevels, columns=[None] * table.columns.nlevels
     )
-    display(HTML(unnamed.to_html(formatters=formats, na_rep="", border=0)))
+    html = unnamed.to_html(formatters=formats, na_rep="", border=0)
+    heading = f"<caption>{escape(caption)}</caption>" if caption else ""
+    display(HTML(as_text(html.replace("<thead>", f"{heading}<thead>", 1))))
 
 
-def recorded(name: str) -> pd.DataFrame:
-    """Return a table of data/results/, and say how it was made."""
+def recorded(name: str, quiet: bool = False) -> pd.DataFrame:
+    """Return a table of data/results/, and unless `quiet` say how it was made."""
     path = project_folder() / "data/results" / f"{name}.csv"
     if not path.exists():
         raise ValueError(
             f"data/results/{name}.csv is missing; run the chapter inside a clone of the book."
         )
+    if quiet:
+        return pd.read_csv(path)
     made = json.loads(path.with_suffix(".json").read_text())
     hardware = " and on ".join(dict.fromkeys(machine["hardware"] for machine in made["machines"]))
     say(f"*Recorded in `data/results/{name}.csv` by `{made['command']}` on {hardware}.*")
     return pd.read_csv(path)
+
+
+def slider(draw: Callable[[float], Any], label: str, low: float, high: float, value: float) -> None:
+    """Redraw a figure as the reader moves a slider. Tag the cell `remove-cell`, for the site."""
+    from ipywidgets import FloatSlider, VBox, interactive_output
+
+    step = (high - low) / 19
+    control = FloatSlider(
+        value=value, min=low, max=high, step=step, description=label, continuous_update=False
+    )
+    display(VBox([control, interactive_output(lambda chosen: draw(chosen), {"chosen": control})]))

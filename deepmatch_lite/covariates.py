@@ -20,7 +20,7 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 DENSE_INDICATORS = 64
 
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d.,\s]*%?\s*")
-_ID_NAME = re.compile(r"(^|[\W_])(id|key|seqn)($|[\W_])", re.IGNORECASE)
+ID_NAME = re.compile(r"(^|[\W_])(id|key|seqn)($|[\W_])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _categorical(name: str, levels: list[Any], rows: int) -> Covariate:
 
 def _is_serial_number(name: str, values: pd.Series) -> bool:
     """A measurement in whole units repeats itself once rows are many for its range; ids do not."""
-    named, integers = bool(_ID_NAME.search(str(name))), pd.api.types.is_integer_dtype(values)
+    named, integers = bool(ID_NAME.search(str(name))), pd.api.types.is_integer_dtype(values)
     if not integers and not (named and (values.to_numpy(dtype=float).round() == values).all()):
         return False
     if not values.iloc[:1000].is_unique or not values.is_unique:

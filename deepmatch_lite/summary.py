@@ -22,8 +22,10 @@ class Summarised:
             for label, value in facts.items()
         )
         paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
-        # The two classes keep MathJax from reading a dollar sign in a column's name as maths.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title)}</b></p>'
-            f'<table class="dataframe"><tbody>{rows}</tbody></table>{paragraphs}</div>'
-        )
+        table = f'<table class="dataframe"><tbody>{rows}</tbody></table>'
+        return as_text(f"<p><b>{escape(title)}</b></p>{table}{paragraphs}")
+
+
+def as_text(html: str) -> str:
+    """Keep MathJax from reading a dollar sign in a column's name as maths."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

@@ -155,7 +155,7 @@ def test_every_treated_row_is_kept_when_controls_are_short():
 
 
 def test_a_large_table_is_balanced_in_blocks(monkeypatch):
-    monkeypatch.setattr(own_data, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr(own_data.analysis, "BLOCK_ROWS", 1000)
     study = prepare(patients(30_000), "exposed", "died")
     matched, how = match_study(study)
     assert "random blocks" in how and matched.unmatched.empty and not matched.replace
@@ -165,7 +165,7 @@ def test_a_large_table_is_balanced_in_blocks(monkeypatch):
 
 
 def test_tmle_on_a_large_table_still_adjusts_for_categories(monkeypatch):
-    monkeypatch.setattr(own_data, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(own_data.analysis, "LARGE_ROWS", 1000)
     table = patients(3000)
     table["grade"] = pd.qcut(table.pop("severity"), 8, labels=list("cfahbgde"))
     fit = own_data.fit_tmle(prepare(table, "exposed", "died", "grade"))
@@ -212,7 +212,7 @@ def test_a_slow_step_shows_a_clock_and_clears_it(monkeypatch):
 
     shown, ticked = [], Event()
     line = SimpleNamespace(update=lambda html: (shown.append(html.data), ticked.set()))
-    monkeypatch.setattr(own_data, "display", lambda *_, **__: line)
+    monkeypatch.setattr(own_data.page, "display", lambda *_, **__: line)
     with own_data.step("Matching", patience=0.01):
         ticked.wait(10)
     assert "Matching" in shown[0] and shown[-1] == ""

@@ -125,11 +125,7 @@ class Problem:
         if isinstance(model, str):
             nuisance = self._fit_formula(self._formula_columns(model, role), target)
         else:
-            versions = [self._encoded]
-            if role != "treatment":
-                versions = [
-                    with_first_column(a, self._encoded) for a in (self.treated, ~self.treated)
-                ]
+            versions = [self._encoded] if role == "treatment" else self._under_each_treatment
             nuisance = self._fit_learner(model, versions, target, f"{role}_model")
         self.models[role] = nuisance
         return nuisance
@@ -141,6 +137,10 @@ class Problem:
     @cached_property
     def _encoded(self) -> Matrix:
         return encode(self.rows, self.described).matrix()
+
+    @cached_property
+    def _under_each_treatment(self) -> list[Matrix]:
+        return [with_first_column(a, self._encoded) for a in (self.treated, ~self.treated)]
 
     @cached_property
     def _fold_numbers(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The public National Hospital Discharge Survey (NHDS) of 2010, in the shape of the NIS."""
 
 import os
-import sys
 from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -150,11 +149,3 @@ def _lines(path: Path) -> pd.Series:
         line = wrong[0] + 1 if len(wrong) else 1
         raise ValueError(f"{path}, line {line:,}: this is not a whole record of NHDS 2010.")
     return lines.reset_index(drop=True)
-
-
-def main(urls: Sequence[str]) -> None:
-    """What ``make data`` runs."""
-    try:
-        print(download(urls or URLS))
-    except ValueError as error:
-        sys.exit(str(error))

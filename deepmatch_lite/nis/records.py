@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ..summary import Summarised
-from ..table import check_choice
+from ..table import check_choice, check_count
 from .delivery import file_literal
 from .store import stored_files
 
@@ -130,6 +130,13 @@ class Records(Summarised):
         """
         kept = " AND ".join([*RULES[self.rules].values(), f"({condition})"])
         return self._query(f"SELECT * FROM stays WHERE {kept} ORDER BY YEAR, KEY_NIS", values)
+
+    def sample(self, n: int, seed: int = 0) -> "Records":
+        """Return `n` of the stays, or all if they are fewer, drawn at random and held in memory."""
+        check_count("n", n)
+        kept, order = " AND ".join(RULES[self.rules].values()), "hash(YEAR, KEY_NIS, ?::BIGINT)"
+        query = f"SELECT * FROM stays WHERE {kept} ORDER BY {order} LIMIT {n}"
+        return replace(self, _stays=self._query(query, [seed]))
 
     def hospitals(self) -> pd.Series:
         """Return how many hospitals each year's strata have, before any exclusion.

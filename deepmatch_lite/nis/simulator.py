@@ -28,8 +28,8 @@ def simulate(
 
     Each stay's arm is drawn first, and then its age and conditions as they are in that arm of the
     DeepMatch authors' tables, which is confounding by indication. Conditions cluster through age,
-    vascular disease and frailty. Death depends on recorded traits and on the hospital, and by default
-    nothing unrecorded confounds it. Complications follow both treatment and death.
+    vascular disease and frailty. Death depends on recorded traits and on the hospital, and by
+    default nothing unrecorded confounds it. Complications follow both treatment and death.
 
     Parameters
     ----------

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from ..effect import Effect
@@ -10,7 +12,7 @@ from .style import axes, colour, literal
 
 
 def forest(
-    effects: Mapping[str, Effect],
+    effects: Mapping[str, Effect] | pd.DataFrame,
     truth: float | None = None,
     label: str | None = None,
     ax: Axes | None = None,
@@ -20,7 +22,8 @@ def forest(
     Parameters
     ----------
     effects
-        Effects of one measure, by name.
+        Effects of one measure, by name. Or a table indexed by name, with the columns `estimate`,
+        `ci_low`, `ci_high` and `measure`, as from `Effect.tidy`.
     truth
         A known value to mark with a dashed line.
     label
@@ -32,25 +35,32 @@ def forest(
     >>> dm.plots.forest({"PSM": m.effect("death", "risk_ratio")}).get_xscale()
     'log'
     """
-    measures = {effect.measure for effect in effects.values()}
+    if not isinstance(effects, pd.DataFrame):
+        rows = {name: (e.estimate, *e.ci, e.measure) for name, e in effects.items()}
+        effects = pd.DataFrame(rows, ["estimate", "ci_low", "ci_high", "measure"]).T
+    measures = set(effects["measure"])
     if len(measures) != 1:
         raise ValueError(f"A forest plot needs effects of one measure; got {sorted(measures)}.")
     ax, measure = axes(ax, len(effects)), measures.pop()
-    for height, (name, effect) in enumerate(effects.items()):
-        ax.plot(effect.ci, [height, height], color=colour(name), linewidth=2)
-        ax.plot(effect.estimate, height, "o", color=colour(name))
+    for height, (name, row) in enumerate(effects.iterrows()):
+        ax.plot([row["ci_low"], row["ci_high"]], [height] * 2, color=colour(str(name)), linewidth=2)
+        ax.plot(row["estimate"], height, "o", color=colour(str(name)))
     ax.axvline(0 if measure == "difference" else 1, color="#AAAAAA", linewidth=1, zorder=0)
     if truth is not None:
         ax.axvline(truth, color="black", linestyle="--", linewidth=1, zorder=0)
     if measure != "difference":
         ax.set_xscale("log")
-        low, high = ax.get_xlim()
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(6))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set_yticks(range(len(effects)), [literal(name) for name in effects])
+        ratio_ticks(ax.xaxis, *ax.get_xlim())
+    ax.set_yticks(range(len(effects)), [literal(name) for name in effects.index])
     ax.set(
         ylim=(len(effects) - 0.4, -0.6),
         xlabel=literal(label or measure.replace("_", " ").capitalize()),
     )
     return ax
+
+
+def ratio_ticks(axis: Axis, low: float, high: float) -> None:
+    """Label a log axis with plain numbers."""
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(6))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())

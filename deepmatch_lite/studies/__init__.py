@@ -1,10 +1,11 @@
 """The studies that the book replicates."""
 
 from .benchmark import benchmark
-from .clinical import CAROTID, DESIGN, DVT, STROKE, Study
+from .clinical import CAROTID, DESIGN, DVT, EVERYONE, STROKE, Study
 from .findings import Findings
 from .pipeline import METHODS, analyse
 from .plasmode import Plasmode
+from .report import replication_report
 from .scorecard import Scorecard
 from .simulations import (
     curved_study,
@@ -19,6 +20,7 @@ __all__ = [
     "CAROTID",
     "DESIGN",
     "DVT",
+    "EVERYONE",
     "METHODS",
     "STROKE",
     "Findings",
@@ -32,5 +34,6 @@ __all__ = [
     "double_robustness",
     "exercise_study",
     "matching_coverage",
+    "replication_report",
     "tmle_coverage",
 ]

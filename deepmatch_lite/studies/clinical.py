@@ -61,12 +61,17 @@ class Study:
 
     key: str
     name: str
-    population: Codes
+    population: Codes | None
     exposure: Codes
     expert: tuple[str, ...]
     corrected_population: Codes | None = None
     comparator: Codes | None = None
     added_by_authors: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """A word for it, in a table."""
+        return self.key if len(self.key) <= 3 else self.key.capitalize()
 
     @property
     def versions(self) -> tuple[str, ...]:
@@ -107,7 +112,7 @@ class Study:
         return table.astype(dict.fromkeys(flags, "category"))
 
     def encoder(self, version: str = "corrected", **settings: Any) -> Any:
-        """Return an unfitted `Autoencoder`, which for the published versions has the paper's loss."""
+        """Return an unfitted `Autoencoder`. As published, it has the paper's loss."""
         from ..latent.autoencoder import Autoencoder
 
         check_choice("version", version, self.versions)
@@ -136,7 +141,8 @@ class Study:
         _check_records(records)
         corrected = version == "corrected"
         population = (corrected and self.corrected_population) or self.population
-        table = records.select(population.condition(), [sorted(population.codes)])
+        test = (population.condition(), [sorted(population.codes)]) if population else ("true", [])
+        table = records.select(*test)
         stays = table.drop_columns(["DX1", "DX", "PR", "ECODE"]).to_pandas()
         diagnoses, procedures = CodeLists(table["DX1"], table["DX"]), CodeLists(table["PR"])
         searched = procedures if self.exposure.where == "procedure" else diagnoses
@@ -206,6 +212,8 @@ def _check_records(records: Records) -> None:
         raise ValueError(f"records must come from dm.nis.load, simulate or read_nhds; got {kind}.")
 
 
+#: Every stay, with no exposure, for maps of the latent space.
+EVERYONE = Study("EVERYONE", "all stays", None, Codes("procedure"), ())
 DVT = Study(
     "DVT",
     "thrombolysis for deep vein thrombosis",

@@ -30,7 +30,7 @@ METHODS = (
     *("DeepMatch", "balanced", "TMLE"),
 )
 _COLUMNS = ["estimate", "ci_low", "ci_high", "e_value", "e_value_ci", "kept"]
-_FLAGS = {"few_events": 0, "no_overlap": 0}
+_FLAGS = {"few_events": 0.0, "no_overlap": 0.0}
 
 
 def analyse(

@@ -21,20 +21,21 @@ Job = Callable[..., pd.DataFrame]
 _LIBRARIES = ("deepmatch-lite", "numpy", "scipy", "pandas", "scikit-learn", "torch", "annoy")
 
 
-def run_cell(job: Job, cell: Cell) -> pd.DataFrame:
+def run_cell(job: Job, cell: Cell, threads: int | None = 1) -> pd.DataFrame:
     """Run one cell on one thread, so that its numbers do not depend on the number of workers."""
-    with threadpool_limits(1):
+    with threadpool_limits(threads):
         rows = job(**cell)
     return pd.concat([pd.DataFrame(cell, rows.index), rows], axis=1)
 
 
 def record(
-    path: Path, job: Job, cells: Sequence[Cell], command: str, jobs: int = -1
+    path: Path, job: Job, cells: Sequence[Cell], command: str, jobs: int = -1, alone: bool = False
 ) -> pd.DataFrame:
     """Run the cells that the table at `path` lacks, saving it whole after each, and return it.
 
     A cell is the keyword arguments of one call of `job`, seed included, and they become the first
-    columns of its rows. Work goes through joblib, so any joblib backend can take it.
+    columns of its rows. Work goes through joblib, so any joblib backend can take it. Cells
+    that need much memory run `alone` instead: one after another, each with all the threads.
     """
     keys = list(cells[0])
     note = path.with_suffix(".json")
@@ -42,8 +43,10 @@ def record(
     table = pd.read_csv(path) if path.exists() else pd.DataFrame()
     done = set(table[keys].itertuples(index=False, name=None)) if len(table) else set()
     waiting = [cell for cell in cells if tuple(cell[key] for key in keys) not in done]
-    parallel = Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    results = parallel(delayed(run_cell)(job, cell) for cell in waiting) if waiting else []
+    if not waiting:
+        return table
+    parallel = Parallel(1 if alone else jobs, return_as="generator_unordered", batch_size=1)
+    results = parallel(delayed(run_cell)(job, cell, None if alone else 1) for cell in waiting)
     for rows in tqdm(
         results, path.stem, len(cells), initial=len(cells) - len(waiting), unit="cell"
     ):

@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 from joblib import parallel_config
 
-from . import runs, simulations
+from ..files import project_folder
+from ..nis import nhds
+from . import private, report, runs, simulations
 from .benchmark import benchmark
 from .recorded import Cell, Job, record
 from .synthetic import Synthetic
@@ -72,17 +74,27 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables())}; all by default")
     parser.add_argument("--out", type=Path, default=Path("data/results"), help="the tables' folder")
     parser.add_argument(
-        "--cache", type=Path, default=Path("_build/latent"), help="keeps latent coordinates"
+        "--cache", type=Path, default=Path("_build/latent"), help="keeps what encoders learnt"
     )
     parser.add_argument(
-        "--repeats", type=int, help=f"random feature subsets, in place of {REPEATS}"
+        "--repeats", type=int, help="random feature subsets of each size; the paper drew 500"
     )
     parser.add_argument(
         "--jobs", type=int, default=-1, help="worker processes; one a core by default"
     )
     parser.add_argument("--device", default="cpu", help="where autoencoders train, such as cuda")
     parser.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler to run the cells on")
+    parser.add_argument("--nis", metavar="FOLDER", help="run only the studies, on licensed files")
     options = parser.parse_args(arguments)
+    if options.nis:
+        try:
+            table = private.licensed_table(
+                options.nis, device=options.device, draws=options.repeats
+            )
+        except ValueError as error:
+            parser.exit(1, f"{error}\n")
+        print(report.export(private.private_folder(), table))
+        return
     known = tables(options.repeats, options.cache, options.device)
     if unknown := set(options.tables) - set(known):
         parser.error(
@@ -97,7 +109,17 @@ def main(arguments: list[str] | None = None) -> None:
         for name in options.tables or known:
             extra = f" --repeats {options.repeats}" if options.repeats else ""
             command = f"make replicate ARGS='{name}{extra}'"
-            record(options.out / f"{name}.csv", *known[name], command, options.jobs)
+            if (
+                name in ("nhds", "plasmode")
+                and not nhds.find()
+                and not (options.out / f"{name}.csv").exists()
+            ):
+                parser.exit(1, f"The table {name} needs NHDS; fetch it with `make data`.\n")
+            record(
+                options.out / f"{name}.csv", *known[name], command, options.jobs, name == "clinical"
+            )
+    if options.out.resolve() == project_folder() / "data/results":
+        report.export(options.out)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,8 @@ def study_cell(
     """
     records = at_paper_size(study, seed) if records is None else records
     declared, corrected = STUDIES[study], version == "corrected"
-    encoder, training = declared.encoder(version, device=device, progress=False, seed=seed), {}
+    encoder = declared.encoder(version, device=device, progress=False, seed=seed)
+    training: dict[str, float] = {}
     inputs = declared.inputs(declared.cohort(declared.eligible(records, version), version), version)
     if len(inputs) >= 2 * STEP:
         name = f"{study}_{'corrected' if corrected else 'published'}_{seed}.npz"

@@ -1,0 +1,26 @@
+"""Build a site of its own from licensed files: `private.py NIS_PATH`."""
+
+import sys
+from pathlib import Path
+
+import build
+import execute
+import papermill
+
+from deepmatch_lite.studies.private import private_folder
+
+
+def main(nis_path: str) -> int:
+    """Run again the chapters that take `nis_path`, and render them beside the others."""
+    folder = private_folder()
+    for notebook in sorted((build.BOOK.parent / "notebooks").glob("*.ipynb")):
+        if "nis_path" in papermill.inspect_notebook(notebook):
+            print(f"running {notebook.name} on the licensed files", flush=True)
+            execute.run(notebook, folder / "notebooks" / notebook.name, {"nis_path": nis_path})
+    status = build.main([folder / "notebooks", build.BUILD / "quick"], folder / "site")
+    print(folder / "site/_build/html/index.html")
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(str(Path(sys.argv[1]).expanduser())))

@@ -1,0 +1,20 @@
+"""What the last chapter uses to take a reader's own table to a report."""
+
+from .analysis import estimates, fit_tmle, match_study, methods
+from .cohort import save_cohort
+from .columns import is_yes
+from .page import show, step, tell
+from .roles import prepare
+
+__all__ = [
+    "estimates",
+    "fit_tmle",
+    "is_yes",
+    "match_study",
+    "methods",
+    "prepare",
+    "save_cohort",
+    "show",
+    "step",
+    "tell",
+]
