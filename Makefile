@@ -16,11 +16,14 @@ NOTEBOOKS := $(wildcard notebooks/*.ipynb)
 EXECUTED := $(NOTEBOOKS:notebooks/%=_build/$(PROFILE)/%)
 PACKAGE := $(shell find deepmatch_lite -name '*.py')
 
-.PHONY: book chapters executed test env lab data replicate bench help
+.PHONY: book pdf binder chapters executed test env lab data replicate bench help
 .DELETE_ON_ERROR:
 
 book: chapters ## run the chapters that changed, and render _build/html/index.html
 	$(PYTHON) book/build.py _build/$(PROFILE)
+
+pdf: chapters ## the same, as _build/deepmatch-lite.pdf; needs XeLaTeX
+	$(PYTHON) book/pdf.py _build/$(PROFILE)
 
 chapters: $(READY)
 	@$(MAKE) --no-print-directory -j $(JOBS) executed
@@ -73,6 +76,9 @@ endif
 
 bench: $(READY) ## time each feature beside its peer, on an idle machine
 	CONDA="$(CONDA)" $(PYTHON) tests/benchmarks/run.py $(ARGS)
+
+binder: $(READY) ## time each chapter on one core, with nothing compiled
+	$(PYTHON) tests/benchmarks/binder.py
 
 help: ## list these commands
 	@sed -n 's/^\([a-z]*\):.*## /make \1	/p' Makefile | expand -t 16

@@ -7,6 +7,7 @@ dependencies:
   - python=3.12
   - pip
   - mathjax=3.2.2
+  - beautifulsoup4>=4.12
   - distributed>=2025.1
   - formulaic>=1.2
   - ipywidgets>=8

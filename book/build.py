@@ -1,8 +1,10 @@
 """Render the site from book/ and a folder of executed chapters."""
 
+import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import nbformat
@@ -12,6 +14,8 @@ BOOK = Path(__file__).resolve().parent
 BUILD = BOOK.parent / "_build"
 MATHJAX = Path(sys.prefix) / "lib/mathjax/es5/tex-svg-full.js"
 
+Adapt = Callable[[nbformat.NotebookNode], None] | None
+
 
 def write(path: Path, content: bytes) -> None:
     """Leave an unchanged file alone, so that Sphinx renders only what changed."""
@@ -20,7 +24,7 @@ def write(path: Path, content: bytes) -> None:
         path.write_bytes(content)
 
 
-def chapter(path: Path) -> bytes:
+def chapter(path: Path, adapt: Adapt) -> bytes:
     """Return an executed chapter without papermill's copy of the parameters or progress bars."""
     notebook = nbformat.read(path, as_version=4)
     notebook.metadata.pop("widgets", None)
@@ -30,10 +34,14 @@ def chapter(path: Path) -> bytes:
         if cell.cell_type == "code":
             widget = "application/vnd.jupyter.widget-view+json"
             cell.outputs = [out for out in cell.outputs if widget not in out.get("data", {})]
+    if adapt:
+        adapt(notebook)
     return nbformat.writes(notebook).encode()
 
 
-def main(executed: list[Path], out: Path = BOOK.parent) -> int:
+def main(
+    executed: list[Path], out: Path = BOOK.parent, adapt: Adapt = None, options: Sequence[str] = ()
+) -> int:
     """Stage the sources in `out`/_build/src/, and build with warnings as errors.
 
     Each chapter comes from the first of the `executed` folders that has it.
@@ -44,15 +52,16 @@ def main(executed: list[Path], out: Path = BOOK.parent) -> int:
         if path.suffix in (".md", ".yml", ".bib", ".css")
     }
     for path in (BOOK.parent / "notebooks").glob("*.ipynb"):
-        files[Path("notebooks", path.name)] = chapter(
-            next(p for f in executed if (p := f / path.name).exists())
-        )
-    files[Path("speed.csv")] = (BOOK.parent / "data/results/speed.csv").read_bytes()
+        found = next(folder / path.name for folder in executed if (folder / path.name).exists())
+        files[Path("notebooks", path.name)] = chapter(found, adapt)
+    for name in ("speed.csv", "chapters.csv"):
+        files[Path(name)] = (BOOK.parent / "data/results" / name).read_bytes()
+    config = yaml.safe_load(files[Path("_config.yml")])
+    config["repository"]["url"] = os.environ.get("REPOSITORY_URL") or config["repository"]["url"]
     if MATHJAX.exists():  # conda installs it, and then the maths needs no network
-        config = yaml.safe_load(files[Path("_config.yml")])
         config["sphinx"]["config"]["mathjax_path"] = MATHJAX.name
-        files[Path("_config.yml")] = yaml.safe_dump(config).encode()
         files[Path("_static", MATHJAX.name)] = MATHJAX.read_bytes()
+    files[Path("_config.yml")] = yaml.safe_dump(config).encode()
 
     source = out / "_build/src"
     for path in source.rglob("*.*"):
@@ -67,7 +76,7 @@ def main(executed: list[Path], out: Path = BOOK.parent) -> int:
         "--path-output",
         out,
     ]
-    status = subprocess.call([*command, "-W", "-n", "--keep-going", "--quiet"])
+    status = subprocess.call([*command, *options, "-W", "-n", "--keep-going", "--quiet"])
     if status:  # or Sphinx would take the faulty pages as done, and pass the next time
         shutil.rmtree(out / "_build/.doctrees", ignore_errors=True)
     return status

@@ -1,7 +1,7 @@
 """What the chapters use to show results, and to hand their numbers and claims to the tests."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from html import escape
 from textwrap import dedent
 from typing import Any
@@ -83,12 +83,11 @@ def recorded(name: str, quiet: bool = False) -> pd.DataFrame:
     return pd.read_csv(path)
 
 
-def slider(draw: Callable[[float], Any], label: str, low: float, high: float, value: float) -> None:
+def slider(draw: Callable[[float], Any], label: str, values: Sequence[float], start: float) -> None:
     """Redraw a figure as the reader moves a slider. Tag the cell `remove-cell`, for the site."""
-    from ipywidgets import FloatSlider, VBox, interactive_output
+    from ipywidgets import SelectionSlider, VBox, interactive_output
 
-    step = (high - low) / 19
-    control = FloatSlider(
-        value=value, min=low, max=high, step=step, description=label, continuous_update=False
+    control = SelectionSlider(
+        options=values, value=start, description=label, continuous_update=False
     )
     display(VBox([control, interactive_output(lambda chosen: draw(chosen), {"chosen": control})]))

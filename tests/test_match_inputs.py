@@ -300,3 +300,9 @@ def test_a_result_is_frozen_and_keeps_its_own_table(data):
     assert m.effect("y") == before and m.weights.sum() > 0
     with pytest.raises(dataclasses.FrozenInstanceError):
         m.ratio = 2
+
+
+def test_a_category_that_everyone_has_is_balanced():
+    for rows in (385, 1000, 1828):
+        data = pd.DataFrame({"a": np.arange(rows) % 5 == 0, "place": "ward"})
+        assert dm.balance(data, "a", "place").iloc[0].dropna().tolist() == [0, 0, 0, 1]

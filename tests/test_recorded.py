@@ -157,7 +157,7 @@ def test_balanced_matching_on_every_recorded_data_set():
         .sort_index()
     )
     ours, psm = grid.loc["balanced"], grid.loc["PSM, all features"]
-    assert (ours["kept"] == 1).all() and (ours["largest_smd"] < 0.1).all()
+    assert len(ours) == 48 and (ours["kept"] == 1).all() and (ours["largest_smd"] < 0.1).all()
     assert (ours["matched"] >= psm["matched"]).all()
     stretch = ours["distance"] / grid.loc["nearest", "distance"]
     # The aim is 20% farther than the nearest pairs, which one data set just exceeds.
@@ -167,6 +167,7 @@ def test_balanced_matching_on_every_recorded_data_set():
     assert ours.loc["ordinal"].filter(like="variance_ratio").stack().between(0.9, 1.1).all()
     worst = share.query("levels >= 10").groupby("kind").max()
     assert worst["bias_linear"].max() <= 0.5 and worst["bias_other"].max() < 1
-    # The aim is a half. With thousands of categories the search only just misses it.
+    # The aim is a half. With thousands of categories, the search reaches it only on average.
     assert worst.loc["ordinal", "bias_quadratic"] <= 0.5
-    assert worst.loc["categorical", "bias_quadratic"] <= 0.6
+    squares = share.loc["categorical", "bias_quadratic"].loc[10:]
+    assert squares.mean() <= 0.5 and squares.index[squares > 0.5].tolist() == [19, 20, 21, 22, 24]

@@ -110,6 +110,8 @@ class Comparison:
             mean[self.encoded.numeric.shape[1] :] += (
                 share[part] @ self.encoded.indicators[rows[part]]
             )
+        indicators = mean[self.encoded.numeric.shape[1] :]
+        indicators[indicators > 1 - 1e-12] = 1  # or rounding would give a constant some spread
         bernoulli = np.maximum(mean * (self.high - self.low - mean), 0)
         variance = np.where(self.two_valued, bernoulli, variance)
         return Arm(mean + self.low, variance, 1 / (share @ share))

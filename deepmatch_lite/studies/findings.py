@@ -30,7 +30,9 @@ class Disclosure:
 
     def mean(self, means: Any, size: float) -> Any:
         """Return means over `size` stays, which are unknown if those are too few."""
-        return self.count(means * size) / self.count(size) if self.enough(size) else means * np.nan
+        if not self.enough(size):
+            return means * np.nan
+        return self.count(means * self.count(size)) / self.count(size)
 
     def enough(self, *counts: float) -> bool:
         """Tell whether a figure that rests on these counts may be shown."""

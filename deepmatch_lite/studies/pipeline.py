@@ -22,7 +22,7 @@ from ..positivity import PositivityError
 from ..sensitivity import e_value
 from ..table import check_choice, check_count
 from .clinical import DESIGN, Study
-from .findings import Disclosure, Findings
+from .findings import STEP, Disclosure, Findings
 from .sweeps import feature_sweep, small_samples
 
 METHODS = (
@@ -244,8 +244,11 @@ class _Run:
         one = comparison.before[0]
         scale = comparison.scale
         if self.rules.licensed:  # the SD of a yes-or-no feature would give its count away
-            squares = self.rules.mean(one.variance + one.mean**2, one.size)
-            scale = np.sqrt(np.maximum(squares - mean(one) ** 2, 1 / self.rules.count(one.size)))
+            scale = np.sqrt(
+                np.maximum(
+                    self.rules.mean(one.variance, one.size), STEP / 2 / self.rules.count(one.size)
+                )
+            )
         means = {"treated": mean(one)} | {method: mean(pair[1]) for method, pair in arms.items()}
         smd = {method: (mean(a) - mean(b)) / scale for method, (a, b) in arms.items()}
         order = np.argsort(comparison.owner, kind="stable")

@@ -10,6 +10,7 @@ import tracemalloc
 from functools import cache
 from pathlib import Path
 
+import hospital
 import numpy as np
 import pandas as pd
 import plain_autoencoder
@@ -191,14 +192,49 @@ def autoencoder():
         yield against(f"Autoencoder epoch, {name}", ours, theirs, "validation losses")
 
 
+def start_up():
+    def seconds(program, setup="pass"):
+        code = f"from time import time; {setup}; t = time(); {program}; print(time() - t)"
+        return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(4))
+
+    pandas = seconds("import pandas")
+    yield (
+        "`import deepmatch_lite`",
+        "`import pandas`",
+        seconds("import deepmatch_lite"),
+        pandas,
+        "names load on first use",
+    )
+    first = "import deepmatch_lite as dm; dm.match(pd.read_csv(path, nrows=600), 'A', ['x0', 'x1'])"
+    setup = f"path = {str(table(5000, 10)[2])!r}"
+    yield (
+        "First match in a new process, 600 rows",
+        "",
+        seconds(f"import pandas as pd; {first}", setup),
+        None,
+        "with all imports",
+    )
+
+
 def main(chosen):
-    groups = {group.__name__: group for group in (psm, latent, autoencoder, tmle, super_learner)}
+    everything = (
+        psm,
+        latent,
+        autoencoder,
+        hospital.encoder,
+        tmle,
+        super_learner,
+        hospital.reader,
+        start_up,
+    )
+    groups = {group.__name__: group for group in everything}
     if unknown := set(chosen) - set(groups):
         sys.exit(f"No group is named {', '.join(unknown)}; choose from {', '.join(groups)}.")
     rows = []
     for group in chosen or groups:
         for job, name, ours, theirs, check in groups[group]():
-            rows.append((job, name, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.3g}", check))
+            peers = (f"{theirs:.3g}", f"{theirs / ours:.3g}") if theirs else ("", "")
+            rows.append((job, name, f"{ours:.3g}", *peers, check))
             print(*rows[-1], sep=" | ", flush=True)
     if not chosen:
         columns = ["Job", "Peer", "Ours (s)", "Peer (s)", "Ratio", "Check"]

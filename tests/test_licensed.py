@@ -1,0 +1,169 @@
+"""Nothing that the data use agreement forbids leaves a run on licensed files."""
+
+import itertools
+import os
+import re
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from chapters import ROOT, read
+
+import deepmatch_lite as dm
+from conftest import shared_folder
+from deepmatch_lite.studies import DVT, STROKE, Findings, private
+from deepmatch_lite.studies.findings import STEP, Disclosure
+
+LICENSED = [
+    "12_the_nis",
+    "13_thrombolysis",
+    "14_carotid",
+    "15_stroke",
+    "16_latent_maps",
+    "18_replication_report",
+]
+
+
+def as_licensed(records):
+    return dm.nis.Records(records.select("true", []), "paper", "licensed")
+
+
+def assert_only_rounded_counts(found):
+    for name in ("flow", "sizes"):
+        assert (found[name] % STEP == 0).all(axis=None)
+    stays = found["sizes"]["stays"]
+    for column, arm in {"treated": "treated", "crude": "control"}.items():
+        if column in found["means"]:  # the sums behind the means, which have four decimals
+            sums = found["means"][column] * stays[arm] / STEP
+            assert (sums - sums.round()).abs().max() <= 5e-5 * stays[arm] / STEP + 1e-9
+    for name in ("effects", "weekend"):
+        ratios = found[name][["estimate", "ci_low", "ci_high"]].stack().dropna()
+        assert all(float(f"{ratio:.2g}") == ratio for ratio in ratios)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_difference_of_rounded_counts_pins_down_a_small_one(seed):
+    counts = np.random.default_rng(seed).integers(200) + np.arange(120)
+    shown = Disclosure(True).count(counts)
+    gaps = pd.DataFrame(
+        [
+            (a, b, x - y)
+            for (x, a), (y, b) in itertools.product(zip(counts, shown, strict=True), repeat=2)
+            if x >= y
+        ]
+    )
+    inner = gaps[gaps[[0, 1]].isin([shown.min(), shown.max()]).sum(axis=1) == 0]
+    assert inner.groupby([0, 1])[2].max().min() > 10
+
+
+def test_a_large_cohort_is_shown_rounded_and_little_changed():
+    simulated = dm.nis.simulate(20_000, 2, STROKE)
+    options = {"methods": ["crude", "curated PSM"], "version": "published"}
+    open_, closed = (
+        dm.studies.analyse(STROKE, r, **options) for r in (simulated, as_licensed(simulated))
+    )
+    assert_only_rounded_counts(closed)
+    with pytest.raises(AssertionError):
+        assert_only_rounded_counts(open_)
+    assert "truth" not in closed["effects"].index
+    assert np.allclose(closed["effects"]["estimate"], open_["effects"]["estimate"][:2], rtol=0.05)
+    common = open_["means"]["treated"].between(0.02, 0.98)
+    assert np.allclose(closed["smd"][common], open_["smd"][common], atol=0.05, rtol=0.05)
+
+
+def test_one_stay_more_or_less_cannot_be_seen_in_a_rare_feature():
+    stays = dm.nis.simulate(6000, 2, DVT).select("true", []).to_pandas()
+    treated = stays.index[stays["PR"].map(lambda codes: "9910" in codes)]
+    tables = []
+    for count in (1, 4, 10):
+        marked = stays.assign(
+            DX=[[*c, "V4581"] if k in treated[:count] else list(c) for k, c in stays["DX"].items()]
+        )
+        records = dm.nis.Records(
+            pa.Table.from_pandas(marked, dm.nis.simulate(1).select("true", []).schema),
+            "paper",
+            "licensed",
+        )
+        found = dm.studies.analyse(DVT, records, methods=["crude"])
+        tables.append([found[name].loc["prior_cabg"].tolist() for name in ("means", "smd")])
+        assert found["effects"].loc["crude", "few_events"] == 1
+    assert tables[0] == tables[1] == tables[2]
+
+
+def test_changed_files_never_meet_old_results(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEPMATCH_PRIVATE", str(tmp_path / "private"))
+    (file := tmp_path / "NIS_2012_Core.csv").write_text("a")
+    before = private.work_folder(tmp_path)
+    (before / "store").mkdir(parents=True)
+    assert private.work_folder(tmp_path) == before
+    file.write_text("ab")
+    assert private.work_folder(tmp_path) != before
+    with pytest.raises(ValueError, match="is not a folder of NIS files"):
+        private.licensed_records(tmp_path / "absent")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """`make replicate NIS=...` on the made-up delivery."""
+    out = tmp_path_factory.mktemp("private")
+    environment = {k: v for k, v in os.environ.items() if k not in ("MAKEFLAGS", "MFLAGS")}
+
+    def tracked():
+        files = [
+            p
+            for folder in ("book", "notebooks", "data", "deepmatch_lite", "tests")
+            for p in (ROOT / folder).rglob("*")
+        ]
+        return {
+            p: p.stat().st_mtime_ns
+            for p in [*ROOT.iterdir(), *files]
+            if p.is_file() and "__pycache__" not in p.parts
+        }
+
+    before = tracked()
+    command = ["make", "replicate", f"NIS={shared_folder('data/nis_fixture')}", "ARGS=--repeats 2"]
+    subprocess.run(command, cwd=ROOT, env=environment | {"DEEPMATCH_PRIVATE": str(out)}, check=True)
+    assert tracked() == before
+    return out
+
+
+def test_the_result_files_hold_no_small_count(run):
+    (table,) = map(pd.read_csv, run.glob("*/clinical.csv"))
+    assert set(table["source"]) == {"licensed"} and table.groupby(["study", "version"]).ngroups == 7
+    for _, rows in table.groupby(["study", "version"]):
+        assert_only_rounded_counts(Findings.from_tidy(rows))
+    # In this delivery the DVT cohort has 1 and 9 deaths, and the carotid one 0 and 2.
+    assert (
+        table.query("study != 'STROKE' and column == 'estimate' and table != 'weekend'")["value"]
+        .isna()
+        .all()
+    )
+    claims = pd.read_csv(run / "replication_report.csv").query("rule == 'count'")
+    assert (claims["ours"] % STEP == 0).all() and set(claims["verdict"]) == {"not reproduced"}
+    assert (run / ".gitignore").read_text() == "*\n"
+
+
+def test_the_pages_hold_no_record_and_no_small_count(run):
+    assert sorted(path.stem for path in (run / "notebooks").iterdir()) == LICENSED
+    (store,) = run.glob("*/store")
+    keys = set(dm.nis.load(store).select("true", [])["KEY_NIS"].to_pylist())
+    counted = 0
+    for chapter in LICENSED:
+        page = (run / "site/_build/html/notebooks" / f"{chapter}.html").read_text()
+        assert "Licensed NIS records" in page or "licensed NIS" in page
+        assert not keys & set(
+            map(int, re.findall(r"(?<![\d.])\d{5,9}(?![\d.])", page.partition("<article")[2]))
+        )
+        for cell in read(run / "notebooks" / f"{chapter}.ipynb").cells:
+            for output in cell.get("outputs", []):
+                assert output.output_type != "stream", output.text
+                html = output.data.get("text/html", "")
+                if "<caption>Licensed" in html and "(%)" not in html:
+                    whole = [
+                        int(n.replace(",", "")) for n in re.findall(r"<td>([\d,]+)</td>", html)
+                    ]
+                    assert not any(n % STEP for n in whole), html
+                    counted += len(whole)
+    assert counted > 40

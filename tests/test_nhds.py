@@ -1,0 +1,192 @@
+"""The public NHDS file: reading it, fetching it, and the plasmode benchmark on it."""
+
+import bz2
+import gzip
+import os
+import subprocess
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import sparse
+
+import deepmatch_lite as dm
+from conftest import ROOT, shared_folder
+from deepmatch_lite.nis import nhds
+from deepmatch_lite.studies import CAROTID, DVT, STROKE, plasmode
+from deepmatch_lite.studies.clinical import Codes
+
+
+def line(
+    age="70", unit="1", status="1", diagnoses=("43491", "42731", "496--", "E8490"), procedure="9910"
+):
+    codes = "".join(diagnoses).ljust(75) + procedure.ljust(32)
+    return f"102{unit}{age}21102{status}   71132  87020{codes}02  065303436--"
+
+
+@pytest.fixture(scope="module")
+def path():
+    return shared_folder("data") / f"{nhds.NAME}.bz2"
+
+
+@pytest.fixture(scope="module")
+def records(path):
+    return dm.nis.read_nhds(path)
+
+
+def test_the_counts_of_an_independent_parse(records, path):
+    # The parse keeps unknown deaths apart, as a corrected cohort does.
+    any_stroke = replace(STROKE, corrected_population=None)
+    cohorts = {
+        "dvt_paper": DVT.cohort(records),
+        "dvt_plus_45340": replace(
+            DVT, population=Codes("diagnosis", "453.41 453.42 453.2 453.40")
+        ).cohort(records),
+        "carotid": CAROTID.cohort(records),
+        "stroke_ccs109_112_any": any_stroke.cohort(records),
+        "stroke_as_authors_code": any_stroke.cohort(records).assign(
+            treated=STROKE.cohort(records, "principal")["treated"]
+        ),
+        "stroke_ccs109_112_principal": replace(
+            STROKE, corrected_population=Codes("principal", ccs=(109, 112))
+        ).cohort(records),
+        "ischemic_principal_433x1_434x1_436": STROKE.cohort(records),
+        "ischemic_principal_tPA": replace(STROKE, exposure=DVT.exposure).cohort(records),
+    }
+    expected = pd.read_csv(path.with_name("nhds2010_cohort_counts.csv"))
+    assert set(cohorts) == set(expected["cohort"])
+    for name, cohort in cohorts.items():
+        for treated, row in zip(
+            (True, False), expected[expected["cohort"] == name].itertuples(), strict=False
+        ):
+            arm = cohort[cohort["treated"] == treated]
+            ours = (
+                len(arm),
+                arm["died"].sum(),
+                arm["died"].isna().sum(),
+                round(arm["AGE"].mean(), 1),
+                arm["weight"].sum(),
+            )
+            assert ours == (row.n, row.deaths, row.status_missing, row.mean_age, row.weighted_n), (
+                name
+            )
+    assert len(CAROTID.cohort(records, "published")) == len(cohorts["carotid"])  # none had both
+
+
+def test_the_fields_take_their_nis_codes(tmp_path):
+    lines = [line(), line(age="11", unit="2"), line(status="9", procedure=""), line(status="6")]
+    (tmp_path / "plain.txt").write_text("\n".join(lines) + "\n\n")
+    (tmp_path / "windows.txt.gz").write_bytes(gzip.compress("\r\n".join(lines).encode()))
+    plain, packed = (
+        STROKE.cohort(dm.nis.read_nhds(p), "published") for p in sorted(tmp_path.iterdir())
+    )
+    pd.testing.assert_frame_equal(plain, packed)
+    assert plain["died"].tolist() == [0, 0, 1] and plain["procedures"].tolist() == [
+        ["9910"],
+        [],
+        ["9910"],
+    ]
+    first = plain.iloc[0]
+    assert (first["diagnoses"], first["external_causes"]) == (["43491", "42731", "496"], ["E8490"])
+    assert first[
+        ["treated", "AGE", "FEMALE", "weight", "ELECTIVE", "TRAN_IN", "PAY1"]
+    ].tolist() == [1, 70, 1, 870, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"{line()}\n{line()[:90]}", "line 2: this is not a whole record"),
+        ("<html>Not found</html>", "line 1: this is not"),
+        ("", "cannot be read|line 1"),
+        (f"{line()}\n\n09{line()[2:]}", "line 3"),
+    ],
+)
+def test_a_wrong_file_is_refused(tmp_path, content, cause):
+    (tmp_path / "file.txt").write_text(content)
+    with pytest.raises(ValueError, match=cause):
+        dm.nis.read_nhds(tmp_path / "file.txt")
+
+
+def test_an_absent_or_cut_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("DEEPMATCH_DATA", str(tmp_path))
+    with pytest.raises(ValueError, match="make data"):
+        dm.nis.read_nhds()
+    (tmp_path / f"{nhds.NAME}.bz2").write_bytes(bz2.compress(line().encode())[:-20])
+    with pytest.raises(ValueError, match="cannot be read"):
+        dm.nis.read_nhds()
+
+
+def test_make_data_verifies_what_it_fetches(path, tmp_path):
+    served, kept = tmp_path / "served", tmp_path / "kept"
+    records = bz2.decompress(path.read_bytes()).replace(b"\r\n", b"\n")
+    for name, content in {"short": records[: 150 * 1000], "whole": records}.items():
+        (served / name).mkdir(parents=True)
+        (served / name / nhds.NAME).write_bytes(content)
+
+    def make(*names):
+        urls = " ".join(
+            f"http://127.0.0.1:{server.server_port}/{name}/{nhds.NAME}" for name in names
+        )
+        environment = os.environ | {
+            "DEEPMATCH_DATA": str(kept),
+            "no_proxy": "127.0.0.1",
+            "MAKEFLAGS": "",
+        }
+        return subprocess.run(
+            ["make", "data", f"ARGS={urls}"],
+            cwd=ROOT,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)
+    ) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            failed = make("absent", "short")
+            assert (
+                failed.returncode
+                and "404" in failed.stderr
+                and "does not hold the records" in failed.stderr
+            )
+            assert not any(kept.iterdir())
+            assert make("absent", "whole").returncode == 0
+            assert [p.read_bytes() == records for p in kept.iterdir()] == [True]
+        finally:
+            server.shutdown()
+
+
+def test_bross_ranking_by_hand():
+    rng = np.random.default_rng(0)
+    treated, x = rng.random(4000) < 0.3, np.empty((4000, 4), bool)
+    # Noise; a cause of treatment alone; a weak confounder; a strong one.
+    for k, gap in enumerate([0, 0.4, 0.15, 0.4]):
+        x[:, k] = rng.random(4000) < 0.2 + gap * treated
+    died = rng.random(4000) < 0.05 * (1 + 2 * x[:, 2]) * (1 + 2 * x[:, 3])
+    assert plasmode.bross_ranking(sparse.csr_array(x * 1.0), treated, died)[:2].tolist() == [3, 2]
+
+
+def test_a_small_plasmode_finds_the_confounding_and_removes_it(records):
+    bench = dm.studies.Plasmode(records.sample(12_000), ["5849"])
+    cohort = bench.cohort("5849", 400, 5000)
+    assert (
+        not any("5849" in codes for codes in cohort["diagnoses"]) and cohort["treated"].sum() == 400
+    )
+    assert bench.risks["logistic"].mean() == approx(bench.stays["DIED"].mean(), rel=0.1)
+    bias = bench.run(cohort, {}, draws=1).groupby("method")["bias"].mean()
+    assert bias["random"] > 1 and bias[["penalised PSM", "TMLE"]].abs().max() < bias["random"] / 3
+
+
+def test_the_recorded_plasmode_used_exposures_that_nothing_was_tuned_on(records):
+    table = pd.read_csv(ROOT / "data/results/plasmode.csv")
+    exposures = table["exposure"].str[6:].str.replace(".", "").unique().tolist()
+    assert exposures == dm.studies.Plasmode(records).exposures and len(exposures) == 8
+    assert not set(exposures) & set(plasmode.DEVELOPMENT)
