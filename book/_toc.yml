@@ -45,3 +45,4 @@ parts:
       - file: nis
       - file: performance
       - file: contributing
+      - file: bibliography

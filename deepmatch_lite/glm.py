@@ -122,7 +122,8 @@ def _logistic(
     for row, eta in enumerate(linear):
         likelier = 1 / (1 + np.exp(-abs(eta)))
         linear[row] = weights[row] * (y[row] - 0.5 - np.copysign(likelier - 0.5, eta))
-        curvature[row] = weights[row] * likelier * (1 - likelier)
+        # Without a floor, a separated row would leave a direction flat, and its step unbounded.
+        curvature[row] = weights[row] * max(likelier * (1 - likelier), 1e-11)
         loss += weights[row] * (max(eta, 0) - y[row] * eta - np.log(likelier))
     return loss
 
@@ -163,6 +164,8 @@ class _Problem:
                 if new_loss <= loss + 1e-10 * scale:
                     break
                 step = step / 2
+            else:  # even the shortest step does harm, so rounding has the last word
+                return coefficients, root
             coefficients, loss, previous = coefficients + step, new_loss, gain
         raise ValueError("The regression did not converge; check the covariates for outliers.")
 

@@ -7,6 +7,7 @@ from .covariates import Matrix
 from .threads import in_threads
 
 _BLOCK_CELLS = 50_000  # a block of this size stays in the processor's cache
+_WIDE = 600  # past here, Cholesky's method with pivots repays the import of SciPy's LAPACK
 
 
 def typical_values(x: Matrix) -> np.ndarray:
@@ -49,7 +50,15 @@ def whitener(matrix: np.ndarray) -> np.ndarray:
     """Return W such that W W' inverts a covariance-like matrix, leaving out its null space."""
     scale = np.sqrt(np.diag(matrix))
     scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    scaled = matrix * scale * scale[:, None]
+    if len(matrix) > _WIDE and scale.any():
+        from scipy.linalg import lapack
+
+        factor, pivots, rank, _ = lapack.dpstrf(scaled, tol=1e-11)
+        root = np.zeros((len(matrix), rank))
+        root[pivots[:rank] - 1] = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
+        return scale[:, None] * root
+    values, vectors = np.linalg.eigh(scaled)
     kept = values > 1e-12 * values.max(initial=0)
     return scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
 

@@ -46,7 +46,8 @@ def show_effects(found: Findings, table: str = "effects") -> None:
             "e_value_ci": "of the interval",
             "kept": "Share of treated kept",
         }
-    book.show(found[table][list(headers)].rename(columns=headers), 2, found.label)
+    rows = found[table].drop(index=["TMLE"] * (table == "weekend"), errors="ignore")
+    book.show(rows[list(headers)].rename(columns=headers), 2, found.label)
 
 
 def show_table_one(found: Findings, features: list[str], method: str = "balanced") -> None:

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from deepmatch_lite.glm import MAX_COLUMNS, expit, fit_glm
+from deepmatch_lite.linalg import whitener
 
 
 @pytest.mark.parametrize("rows", [300, 40_000])
@@ -50,3 +51,21 @@ def test_ridge_against_scikit_learn(layout, tolerance):
 def test_too_many_columns_are_refused():
     with pytest.raises(ValueError, match="past the limit"):
         fit_glm(sparse.csr_array((10, MAX_COLUMNS + 1)), np.arange(10) % 2, "binomial")
+
+
+def test_a_wide_collinear_matrix_is_inverted_as_a_narrow_one_is():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 640)) * rng.lognormal(0, 3, 640)
+    x = np.column_stack([x, x[:, :3].sum(axis=1), 2 * x[:, 9], np.zeros(900)])
+    root = whitener(x.T @ x)
+    assert root.shape == (643, 640)
+    assert (x @ root).T @ (x @ root) == approx(np.eye(640), abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_rare_codes_that_nearly_separate_the_arms_still_converge(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.zipf(1.3, (700, 6)) % 300
+    x = sparse.csr_array(np.eye(300)[codes].max(axis=1))
+    y = rng.random(700) < 0.1
+    assert (y - fit_glm(x, y, "binomial").predict(x)) @ x == approx(0, abs=1e-5)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullLocator
 
 from ..effect import Effect
 from .style import axes, colour, literal
@@ -61,6 +61,9 @@ def forest(
 
 def ratio_ticks(axis: Axis, low: float, high: float) -> None:
     """Label a log axis with plain numbers."""
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(6))
+    steps = [1, 1.1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 9]
+    if high > 2 * low:
+        steps = [1, 2, 5] if high > 12 * low else [1, 1.5, 2, 3, 5, 7]
+    axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())

@@ -55,7 +55,7 @@ class Findings(Summarised):
     `effects`      by method: the risk ratio of death among the treated, its interval and
                    E-values, and the share of the treated `kept`. A missing estimate has a 1
                    under `few_events` or `no_overlap`. Simulated stays add the row `truth`
-    `weekend`      the same for admission on a weekend, a negative control
+    `weekend`      the same for admission on a weekend, a negative control; not by TMLE
     `means`        Table 1: the treated arm's means, and those of each method's controls
     `smd`          standardised differences, by method
     `barcodes`     each arm's mean latent coordinates, in SDs of the cohort
