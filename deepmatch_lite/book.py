@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML, Markdown, display
 
-from .files import project_folder
+from .files import result_file
 from .plots import theme
 from .summary import as_text
 from .table import check_choice
@@ -70,11 +70,7 @@ def show(table: pd.DataFrame, digits: int | dict[Any, int] = 2, caption: str = "
 
 def recorded(name: str, quiet: bool = False) -> pd.DataFrame:
     """Return a table of data/results/, and unless `quiet` say how it was made."""
-    path = project_folder() / "data/results" / f"{name}.csv"
-    if not path.exists():
-        raise ValueError(
-            f"data/results/{name}.csv is missing; run the chapter inside a clone of the book."
-        )
+    path = result_file(name)
     if quiet:
         return pd.read_csv(path)
     made = json.loads(path.with_suffix(".json").read_text())

@@ -13,6 +13,16 @@ def project_folder() -> Path:
     return next((place for place in places if (place / marker).exists()), Path.cwd())
 
 
+def result_file(name: str) -> Path:
+    """Return a recorded table's path."""
+    path = project_folder() / "data/results" / f"{name}.csv"
+    if not path.exists():
+        raise ValueError(
+            f"data/results/{name}.csv is missing; run this inside a clone of the book."
+        )
+    return path
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the block has succeeded."""

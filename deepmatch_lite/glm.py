@@ -122,8 +122,7 @@ def _logistic(
     for row, eta in enumerate(linear):
         likelier = 1 / (1 + np.exp(-abs(eta)))
         linear[row] = weights[row] * (y[row] - 0.5 - np.copysign(likelier - 0.5, eta))
-        # Without a floor, a separated row would leave a direction flat, and its step unbounded.
-        curvature[row] = weights[row] * max(likelier * (1 - likelier), 1e-11)
+        curvature[row] = weights[row] * likelier * (1 - likelier)
         loss += weights[row] * (max(eta, 0) - y[row] * eta - np.log(likelier))
     return loss
 
@@ -150,22 +149,25 @@ class _Problem:
         gradient, curvature, loss = self._evaluate(coefficients)
         root, previous = self._whiten(curvature) if root is None else root, np.inf
         scale = self.weights @ self.y**2 if self.family == "gaussian" else self.weights.sum()
+        floor = 0.0
         for _ in range(_MAX_STEPS):
             if np.sum((gradient @ root) ** 2) > 0.01 * previous:
-                root = self._whiten(curvature)
+                root = self._whiten(
+                    np.maximum(curvature, floor * self.weights) if floor else curvature
+                )
             step = root @ (gradient @ root)
             gain = gradient @ step
             error = gain * (gain / previous if previous < np.inf else 1)  # left after this step
             # A likelihood that separation has flattened gains little, and ever more slowly.
             if error <= tolerance * scale or 0.2 * previous < gain <= 1e-13 * scale:
                 return coefficients + step, root
-            for _ in range(40):
+            for halvings in range(100):
                 gradient, curvature, new_loss = self._evaluate(coefficients + step)
                 if new_loss <= loss + 1e-10 * scale:
                     break
                 step = step / 2
-            else:  # even the shortest step does harm, so rounding has the last word
-                return coefficients, root
+                if halvings == 10:  # separated rows have left some direction flat
+                    floor = 1e-11
             coefficients, loss, previous = coefficients + step, new_loss, gain
         raise ValueError("The regression did not converge; check the covariates for outliers.")
 

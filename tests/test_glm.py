@@ -69,3 +69,9 @@ def test_many_rare_codes_that_nearly_separate_the_arms_still_converge(seed):
     x = sparse.csr_array(np.eye(300)[codes].max(axis=1))
     y = rng.random(700) < 0.1
     assert (y - fit_glm(x, y, "binomial").predict(x)) @ x == approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_separation_among_heavy_tails_converges(seed):
+    x = np.random.default_rng(seed).standard_cauchy((3000, 1 + seed % 4))
+    assert fit_glm(x, x[:, 0] > 0, "binomial").predict(x) == approx(1.0 * (x[:, 0] > 0), abs=1e-4)

@@ -167,7 +167,7 @@ def test_the_two_sets_of_exclusions(tmp_path):
 def test_no_small_count_follows_from_the_flow_table(seed):
     rng = np.random.default_rng(seed)
     counts = np.cumsum(rng.choice([0, 0, 0, 0, 1, 4, 11, 60], 9))[::-1].tolist()
-    loaded = dm.nis.Records((), "paper")
+    loaded = dm.nis.Records((), "paper", "licensed")
     vars(loaded)["_remaining"] = counts
     flow = loaded.flow()
     shown = np.append(flow["remaining"].to_numpy(int), 0)

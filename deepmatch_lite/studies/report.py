@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..files import project_folder, replacing
+from ..files import replacing, result_file
 from . import published
 from .findings import STEP, Findings
 from .runs import STUDIES
@@ -71,11 +71,10 @@ def replication_report(licensed: pd.DataFrame | None = None) -> pd.DataFrame:
     """
     if licensed is not None and set(licensed["source"]) != {"licensed"}:
         raise ValueError("Only results from licensed records can judge a claim about the NIS.")
-    results = project_folder() / "data/results"
     rows = [
-        *_synthetic(pd.read_csv(results / "synthetic.csv")),
+        *_synthetic(pd.read_csv(result_file("synthetic"))),
         *_clinical(licensed),
-        *_lecture(pd.read_csv(results / "double_robustness.csv")),
+        *_lecture(pd.read_csv(result_file("double_robustness"))),
     ]
     return pd.DataFrame(rows, columns=COLUMNS)
 
