@@ -190,3 +190,18 @@ def test_the_recorded_plasmode_used_exposures_that_nothing_was_tuned_on(records)
     exposures = table["exposure"].str[6:].str.replace(".", "").unique().tolist()
     assert exposures == dm.studies.Plasmode(records).exposures and len(exposures) == 8
     assert not set(exposures) & set(plasmode.DEVELOPMENT)
+
+
+def test_balanced_matching_wins_the_recorded_plasmode():
+    table = pd.read_csv(ROOT / "data/results/plasmode.csv")
+    bias = (table["bias"] ** 2).groupby(table["method"]).mean() ** 0.5
+    assert bias["balanced"] <= min(bias["penalised PSM"] / 2, bias["DeepMatch"] / 5)
+
+
+def test_a_recorded_plasmode_cell_can_be_recomputed(records):
+    bench = dm.studies.Plasmode(records)
+    cohort, stored = bench.cohort("5990"), pd.read_csv(ROOT / "data/results/plasmode.csv")
+    stored = stored.query("exposure == 'ICD-9 599.0' and method == 'expert PSM'")
+    pairs = dm.match(cohort, "treated", bench.expert, distance="logit").pairs
+    risks = [bench.risks.loc[pairs[arm]].mean() for arm in ("treated", "control")]
+    assert np.log(risks[0] / risks[1]).tolist() == approx(stored["bias"].tolist(), abs=0.04)
