@@ -33,7 +33,10 @@ def main(path: Path) -> None:
     for ax, (title, groups), unit in zip(
         axes, squares.items(), ("SDs of the outcome", "log risk ratio"), strict=True
     ):
-        bias = groups.mean().rename({"PSM, all features": "PSM", "penalised PSM": "PSM"}) ** 0.5
+        bias = (
+            groups.mean().rename({"PSM, all features": "PSM", "lightly penalised PSM": "PSM"})
+            ** 0.5
+        )
         ax.barh(list(names.values()), bias[list(names)], color=list(map(dm.plots.colour, names)))
         ax.set(title=title, xlabel=f"Bias ({unit})", ylim=(3.6, -0.6))
         ax.locator_params(axis="x", nbins=4)

@@ -7,18 +7,18 @@ import build
 import execute
 import papermill
 
-from deepmatch_lite.studies.private import private_folder
+from deepmatch_lite.studies.private import ignored
 
 
 def main(nis_path: str) -> int:
     """Run again the chapters that take `nis_path`, and render them beside the others."""
-    folder = private_folder()
+    executed, site = ignored("notebooks"), ignored("site")
     for notebook in sorted((build.BOOK.parent / "notebooks").glob("*.ipynb")):
         if "nis_path" in papermill.inspect_notebook(notebook):
             print(f"running {notebook.name} on the licensed files", flush=True)
-            execute.run(notebook, folder / "notebooks" / notebook.name, {"nis_path": nis_path})
-    status = build.main([folder / "notebooks", build.BUILD / "quick"], folder / "site")
-    print(folder / "site/_build/html/index.html")
+            execute.run(notebook, executed / notebook.name, {"nis_path": nis_path})
+    status = build.main([executed, build.BUILD / "quick"], site)
+    print(site / "_build/html/index.html")
     return status
 
 

@@ -142,11 +142,11 @@ def test_the_result_files_hold_no_small_count(run):
     )
     claims = pd.read_csv(run / "replication_report.csv").query("rule == 'count'")
     assert (claims["ours"] % STEP == 0).all() and set(claims["verdict"]) == {"not reproduced"}
-    assert (run / ".gitignore").read_text() == "*\n"
+    assert all((folder / ".gitignore").read_text() == "*\n" for folder in run.glob("*/"))
 
 
 def test_the_pages_hold_no_record_and_no_small_count(run):
-    assert sorted(path.stem for path in (run / "notebooks").iterdir()) == LICENSED
+    assert sorted(path.stem for path in (run / "notebooks").glob("*.ipynb")) == LICENSED
     (store,) = run.glob("*/store")
     keys = set(dm.nis.load(store).select("true", [])["KEY_NIS"].to_pylist())
     counted = 0
@@ -167,3 +167,23 @@ def test_the_pages_hold_no_record_and_no_small_count(run):
                     assert not any(n % STEP for n in whole), html
                     counted += len(whole)
     assert counted > 40
+
+
+def test_an_error_gives_no_count_away():
+    stays = dm.nis.simulate(3000, 2, STROKE).select("true", [])
+    weights = pa.array(stays["DISCWT"].to_numpy(), mask=np.arange(len(stays)) < 8)
+    records = dm.nis.Records(
+        stays.set_column(stays.column_names.index("DISCWT"), "DISCWT", weights), "paper", "licensed"
+    )
+    with pytest.raises(ValueError, match="The weight 'weight' has some missing values"):
+        dm.studies.analyse(STROKE, records, methods="crude")
+
+
+def test_the_two_flow_tables_give_no_small_count_away_together():
+    stays = dm.nis.simulate(3000, 2).select("true", [])
+    ages = np.where(np.arange(len(stays)) < 3, 18, stays["AGE"].to_numpy())
+    records = dm.nis.Records(
+        stays.set_column(stays.column_names.index("AGE"), "AGE", [ages]), "paper", "licensed"
+    )
+    one, other = (records.under(rules).flow()["remaining"] for rules in ("paper", "authors"))
+    assert len(other) and not any(0 < abs(a - b) <= 10 for a in one for b in other)

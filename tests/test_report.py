@@ -27,6 +27,15 @@ def test_a_simulated_result_never_judges_a_claim_about_the_nis():
 
 def test_licensed_results_fill_in_every_row():
     table = pd.read_csv(RESULTS / "clinical.csv").assign(source="licensed")
+    years = [
+        ["CAROTID", "published", 0, "licensed", "years", str(y), "year", y]
+        for y in (2012, 2013, 2014)
+    ]
+    table = pd.concat([table, pd.DataFrame(years, columns=table.columns)])
+    short = (
+        dm.studies.replication_report(table.iloc[:-1]).set_index("claim").loc["DVT: control stays"]
+    )
+    assert short["verdict"] == report.LICENSED and short["ours"] > 0 and "not all" in short["data"]
     claims = dm.studies.replication_report(table).set_index("claim")
     assert report.LICENSED not in set(claims["verdict"])
     assert claims.loc["Carotid: control stays", "verdict"] == report.REPRODUCED

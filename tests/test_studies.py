@@ -229,3 +229,25 @@ def test_the_published_counts_are_the_authors():
         dead = table[table["study"].eq(name) & table["variable"].eq("DIED") & table["level"].eq(1)]
         assert dead["count"].tolist() == [*published.DEATHS[key], *published.PAIRS[key][1:]]
         assert dead["n_arm"].tolist() == [*published.COHORTS[key], *published.PAIRS[key][:1] * 2]
+
+
+def test_no_event_of_the_stay_passes_for_a_baseline_condition(strokes):
+    stays = strokes.select("true", [])
+    events = ["4275", "42741", "3481", "3485", "2866", "51884", "42821", "V4588", "34290", "7843"]
+    assert dm.nis.code_table().loc[events[:7], "chronic"].all()
+    codes = [
+        [*dx, *events] if died else dx
+        for dx, died in zip(*(stays[k].to_pylist() for k in ("DX", "DIED")), strict=True)
+    ]
+    marked = stays.set_column(stays.column_names.index("DX"), "DX", [codes])
+    cohort = STROKE.cohort(dm.nis.Records(marked, "paper", "simulated"))
+    pd.testing.assert_frame_equal(cohort, STROKE.cohort(strokes))
+
+
+def test_a_kept_encoder_is_used_only_for_the_same_inputs(tmp_path):
+    table, path = pd.DataFrame({"codes": [["a"], ["b"], ["c"]] * 5}), tmp_path / "encoder.npz"
+    costs = [
+        runs.trained(dm.Autoencoder(epochs=1), rows, path)[1]
+        for rows in (table, table, table.assign(age=1.0))
+    ]
+    assert costs[0] == costs[1] != costs[2]

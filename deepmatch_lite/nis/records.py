@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -93,7 +94,8 @@ class Records(Summarised):
         """Return how many stays each rule excluded, and how many remained.
 
         The table is safe to publish: a rule that excluded 1 to 10 stays shares a row with its
-        neighbours, so that no such count is shown or follows by subtraction.
+        neighbours, so that no such count is shown or follows by subtraction, here or from the
+        table of the other rules.
         """
         counts, reasons = self._remaining, ["all stays", *RULES[self.rules]]
         shown = [len(counts) - 1]  # from the end, keep each count that is far enough from the last
@@ -102,6 +104,9 @@ class Records(Summarised):
                 shown.insert(0, step)
         if _small(counts[-1]):
             shown = [0] * (not _small(counts[0]))
+        if self.rules == "authors":
+            others = self.under("paper")._remaining
+            shown = [k for k in shown if not any(_small(abs(counts[k] - n)) for n in others)]
         rows = {
             "; ".join(reasons[last + 1 : step + 1]): (
                 counts[last] - counts[step] if last >= 0 else None,
@@ -160,7 +165,8 @@ class Records(Summarised):
         )
 
     def _query(self, query: str, values: list[Any]) -> pa.Table:
-        with duckdb.connect() as sql:
+        # By default, DuckDB would spill records into the working directory.
+        with TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as sql:
             sql.execute("SET enable_progress_bar = false")
             if isinstance(self._stays, pa.Table):
                 sql.register("stays", self._stays)

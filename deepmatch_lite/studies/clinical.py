@@ -17,7 +17,11 @@ _CATEGORIES = ["HCUP_ED", "HOSP_DIVISION", "PAY1", "PL_NCHS", "TRAN_IN", "ZIPINC
 _BAGS = ["diagnoses", "chronic_conditions", "body_systems", "procedures", "external_causes"]
 _NOT_IN_TABLE_4 = {"diabetes_complications", "dvt_history", "anticoagulant_use"}
 _CONDITIONS = [k for k in [*CCS_FEATURES, *CODE_FEATURES] if k not in _NOT_IN_TABLE_4]
-_ACUTE_GROUPS = (100, 109, 112)  # infarction, stroke and TIA, which AHRQ's indicator calls chronic
+# AHRQ calls these chronic, but they can be events of the stay: infarction, cardiac arrest, stroke
+# and TIA; what those do to the brain and limbs; clotting disasters, ventricular tachycardia,
+# and thrombolysis at another hospital in the last day.
+_EVENT_GROUPS = (100, 107, 109, 112)
+_EVENTS = r"348[1345]|34882|342|3332|3453|78003|7843|2866|28984|4271|V4588"
 
 #: The survey design of any cohort.
 DESIGN = Design("weight", "hospital", "stratum", sampled="hospitals_sampled")
@@ -163,7 +167,7 @@ class Study:
                 "hospitals_sampled": records.hospitals().reindex(strata).to_numpy(),
             }
         )
-        cohort[_NUMBERS] = stays[_NUMBERS].astype("Int16")
+        cohort[_NUMBERS] = stays[_NUMBERS].fillna({"CM_OBESE": 0}).astype("Int16")
         cohort["AWEEKEND"] = stays["AWEEKEND"] == 1
         if not corrected:
             cohort["age_decile"] = cohort["AGE"] // 10  # decades, as in the authors' code
@@ -198,12 +202,11 @@ class Study:
         """Return the diagnoses that were probably there before the stay, less the exposure's."""
         known = code_table()
         history = {code for code in known.index if re.match(r"V(1[0-9]|4[2-5]|586)", code)}
+        acute = known["description"].str.contains(r"\bacute\b", case=False)
+        acute &= ~known.index.isin(in_ccs(range(11, 48)))  # but acute leukaemia is no event
+        events = in_ccs(*_EVENT_GROUPS).union(known.index[acute | known.index.str.match(_EVENTS)])
         exposure = self.exposure.codes if self.exposure.where != "procedure" else frozenset()
-        return (
-            frozenset(history.union(known.index[known["chronic"]]))
-            - in_ccs(*_ACUTE_GROUPS)
-            - exposure
-        )
+        return frozenset(history.union(known.index[known["chronic"]])) - events - exposure
 
 
 def _check_records(records: Records) -> None:

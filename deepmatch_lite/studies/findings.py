@@ -9,9 +9,24 @@ import pandas as pd
 
 from ..nis.records import SOURCES
 from ..summary import Summarised
+from ..table import check_choice
 
 #: Counts of licensed stays are rounded to a multiple of this, before anything is derived from them.
 STEP = 25
+_TABLES = (
+    "flow",
+    "years",
+    "sizes",
+    "effects",
+    "weekend",
+    "means",
+    "smd",
+    "barcodes",
+    "passed",
+    "sweep",
+    "small",
+    "costs",
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,7 @@ class Findings(Summarised):
 
     =============  ==========================================================================
     `flow`         stays that each exclusion left
+    `years`        the years that licensed files held
     `sizes`        by arm: stays, deaths, and stays whose death is unknown
     `effects`      by method: the risk ratio of death among the treated, its interval and
                    E-values, and the share of the treated `kept`. A missing estimate has a 1
@@ -86,6 +102,7 @@ class Findings(Summarised):
     encoder: Any = None
 
     def __getitem__(self, name: str) -> pd.DataFrame:
+        check_choice("The table", name, dict.fromkeys([*_TABLES, *self.tables]))
         return self.tables.get(name, pd.DataFrame()).copy(deep=False)
 
     @property
@@ -105,6 +122,8 @@ class Findings(Summarised):
     @classmethod
     def from_tidy(cls, rows: pd.DataFrame) -> "Findings":
         """Undo `tidy`."""
+        if rows.empty:
+            raise ValueError("There are no rows: that study and version have not been run.")
         tables = {
             str(name): part.pivot(index="row", columns="column", values="value")
             .reindex(index=part["row"].unique(), columns=part["column"].unique())

@@ -1,5 +1,6 @@
 """One pipeline for the three clinical studies: every method on one version of a cohort."""
 
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +21,7 @@ from ..matching.result import Match
 from ..nis.records import Records
 from ..positivity import PositivityError
 from ..sensitivity import e_value
-from ..table import check_choice, check_count
+from ..table import as_names, check_choice, check_count
 from .clinical import DESIGN, Study
 from .findings import STEP, Disclosure, Findings
 from .sweeps import feature_sweep, small_samples
@@ -72,12 +73,29 @@ def analyse(
     >>> findings["effects"].loc["truth", "estimate"].round(1)
     np.float64(2.0)
     """
+    if not isinstance(study, Study):
+        raise ValueError(f"study must be a Study, such as dm.studies.DVT; got {study!r}.")
+    if encoder is not None and not hasattr(encoder, "transform"):
+        raise ValueError(f"encoder must be an Autoencoder; got {type(encoder).__name__}.")
+    methods = as_names(methods)
     for method in methods:
         check_choice("methods", method, METHODS)
     check_count("draws", draws, 0)
     records = study.eligible(records, version)
-    run = _Run(study, records, version, encoder, seed)
+    try:
+        return _findings(_Run(study, records, version, encoder, seed), records, methods, draws)
+    except ValueError as error:
+        if records.source != "licensed":
+            raise
+        raise ValueError(re.sub(r"(?<![\w.])\d[\d,]*(?![\w.])", "some", str(error))) from None
+
+
+def _findings(run: "_Run", records: Records, methods: list[str], draws: int) -> Findings:
+    study, version, seed = run.study, run.version, run.seed
     tables = {"flow": run.rules.count(records.flow()[["remaining"]]), "sizes": run.sizes()}
+    if run.rules.licensed:
+        years = records.hospitals().index.unique("YEAR").sort_values()
+        tables["years"] = pd.DataFrame({"year": years}, years.map("NIS {}".format))
     effects, weekend = {}, {}
     for method in methods:
         effects[method], weekend[method] = run.estimate(method)

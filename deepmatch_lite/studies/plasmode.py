@@ -29,6 +29,7 @@ DEVELOPMENT = ("4280", "5849", "42731")
 RISK_RATIO = 1.5
 COVARIATES = ["AGE", "FEMALE", "diagnoses"]
 _LEAST_STAYS, _HDPS_CODES = 100, 500
+_LIGHT = 0.1  # a penalty that does little more than keep the coefficients finite
 
 
 class Plasmode:
@@ -42,7 +43,7 @@ class Plasmode:
     records
         Public or simulated records.
     exposures
-        Diagnoses, without dots. By default, the commonest code of eight different CCS groups,
+        Diagnoses. By default, the commonest code of eight different CCS groups,
         leaving out V-codes and the groups of heart failure, kidney failure and arrhythmia, on
         which balanced matching was developed.
 
@@ -63,6 +64,9 @@ class Plasmode:
             groups = known["ccs"].reindex(counts.sort_values(ascending=False).index).dropna()
             groups = groups[~groups.isin(known.loc[list(DEVELOPMENT), "ccs"])]
             exposures = groups[~groups.index.str.startswith("V")].drop_duplicates().index[:8]
+        exposures = [str(code).replace(".", "").upper() for code in exposures]
+        if absent := [code for code in exposures if code not in counts]:
+            raise ValueError(f"No stay has the exposures {absent}.")
         self.exposed = pd.DataFrame({code: codes.has([code]) for code in exposures})
         self.exposures = list(self.exposed)
         common = counts.index[counts >= _LEAST_STAYS].difference(self.exposures)
@@ -143,6 +147,7 @@ class Plasmode:
             "random": lambda: match(data, "treated", distance="random", seed=seed),
             "expert PSM": lambda: match(data, "treated", self.expert, distance="logit", seed=seed),
             "penalised PSM": lambda: on_score(x, best_ridge(x, treated)),
+            "lightly penalised PSM": lambda: on_score(x, _LIGHT),
         }
         for name, encoder in encoders.items():
             points = encoder.transform(data[COVARIATES])
@@ -162,7 +167,7 @@ class Plasmode:
 
         def high_dimensional(model: str, outcome: str) -> tuple[float, Effect]:
             chosen = 3 + bross_ranking(x[:, 3:], treated, data[outcome].to_numpy())[:_HDPS_CODES]
-            return of_pairs(on_score(x[:, [0, 1, 2, *chosen]], 0.1), model, outcome)
+            return of_pairs(on_score(x[:, [0, 1, 2, *chosen]], _LIGHT), model, outcome)
 
         def targeted(model: str, outcome: str) -> tuple[float, Effect]:
             models = dict.fromkeys(["outcome_model", "treatment_model"], code_learner())

@@ -9,7 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..files import project_folder
+from .. import __version__
+from ..files import project_folder, replacing
 from ..nis.records import Records, load
 from ..nis.store import MANIFEST, convert
 from .recorded import Cell, record
@@ -20,8 +21,14 @@ def private_folder() -> Path:
     """Return the folder for everything that is made from licensed records."""
     folder = Path(os.environ.get("DEEPMATCH_PRIVATE") or project_folder() / "data/private")
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    if not any(folder.iterdir()):
-        (folder / ".gitignore").write_text("*\n")  # it may lie in someone else's repository
+    return folder
+
+
+def ignored(name: str) -> Path:
+    """Return a folder in the private one, which git ignores even in someone else's repository."""
+    folder = private_folder() / name
+    folder.mkdir(exist_ok=True, mode=0o700)
+    (folder / ".gitignore").write_text("*\n")
     return folder
 
 
@@ -35,7 +42,7 @@ def work_folder(nis_path: str | Path) -> Path:
         p for p in source.rglob("*") if store or p.name.lower().startswith(("nis_", "sasload_"))
     ]
     files = sorted((p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.is_file())
-    return private_folder() / sha256(repr(files).encode()).hexdigest()[:12]
+    return ignored(sha256(repr((__version__, files)).encode()).hexdigest()[:12])
 
 
 def licensed_records(nis_path: str | Path) -> Records:
@@ -51,8 +58,14 @@ def licensed_table(
 ) -> pd.DataFrame:
     """Return the clinical table for these files, after running any of `cells` that it lacks."""
     folder = work_folder(nis_path)
-    options = {"device": None} | options
+    options, path = {"device": None} | options, folder / "clinical.csv"
+    if options.get("draws") and path.exists():  # drop the cells that made another number of draws
+        table = pd.read_csv(path)
+        draws = table["value"].where(table["column"] == "draws")
+        most = draws.groupby([table["study"], table["version"]]).transform("max")
+        with replacing(path) as scratch:
+            table[most.isna() | (most == options["draws"])].to_csv(scratch, index=False)
     job = partial(
         study_cell, records=licensed_records(nis_path), folder=folder / "encoders", **options
     )
-    return record(folder / "clinical.csv", job, cells, "make replicate NIS=...", alone=True)
+    return record(path, job, cells, "make replicate NIS=...", alone=True)

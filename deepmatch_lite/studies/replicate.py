@@ -59,7 +59,7 @@ def tables(
             partial(runs.study_cell, folder=cache, device=device, draws=repeats),
             runs.CELLS,
         ),
-        "clinical_coverage": (runs.coverage_cell, [{"seed": k} for k in range(3001, 3301)]),
+        "clinical_coverage": (runs.coverage_cell, [{"seed": k} for k in range(3001, 3211)]),
         "nhds": (runs.nhds_cell, runs.CELLS),
         "plasmode": (
             partial(runs.plasmode_cell, folder=cache, device=device),
@@ -87,6 +87,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--nis", metavar="FOLDER", help="run only the studies, on licensed files")
     options = parser.parse_args(arguments)
     if options.nis:
+        if unused := [
+            k
+            for k in ("tables", "out", "cache", "jobs", "dask")
+            if getattr(options, k) not in (parser.get_default(k), [])
+        ]:
+            parser.error(
+                f"licensed files are run here, into the private folder; leave out {unused}"
+            )
         try:
             table = private.licensed_table(
                 options.nis, device=options.device, draws=options.repeats

@@ -57,7 +57,8 @@ def replication_report(licensed: pd.DataFrame | None = None) -> pd.DataFrame:
     """Return a row for each quantitative claim of the paper, and of the lecture's simulation.
 
     It is made from the tables in a clone's ``data/results/``. A claim about the NIS is judged only
-    on licensed records; until then its figure is blank, whatever the simulation found.
+    on licensed records of 2012 to 2014. Without any its figure is blank, whatever the simulation
+    found.
 
     Parameters
     ----------
@@ -172,6 +173,10 @@ def _clinical(table: pd.DataFrame | None) -> Iterator[list[Any]]:
         )
         found[study] = Findings.from_tidy(rows) if len(rows) else Findings("licensed", {})
 
+    years = {year for each in found.values() for year in each["years"].get("year", [])}
+    whole = years >= {2012, 2013, 2014}
+    data = "licensed NIS" if whole else "licensed NIS, not all of 2012 to 2014"
+
     def cell(study: str, name: str, row: str, *columns: str) -> Figure:
         values = found[study][name].reindex(index=[row], columns=list(columns)).iloc[0]
         return (*values, *_UNKNOWN)[:3]
@@ -179,9 +184,10 @@ def _clinical(table: pd.DataFrame | None) -> Iterator[list[Any]]:
     def row(
         section: str, claim: str, value: float, ours: Figure, rule: str, text: str = ""
     ) -> list[Any]:
-        return _row(
-            f"Paper {section}", claim, value, text or f"{value:,}", ours, "licensed NIS", rule
-        )
+        made = _row(f"Paper {section}", claim, value, text or f"{value:,}", ours, data, rule)
+        if table is not None and np.isnan(ours[0]):
+            made[-3] = f"{data}, too few stays"
+        return made if whole else [*made[:-1], LICENSED]
 
     def ratio(study: str, method: str) -> Figure:
         return cell(study, "effects", method, "estimate", "ci_low", "ci_high")

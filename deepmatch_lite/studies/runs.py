@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..covariates import describe
 from ..files import replacing
 from ..nis.nhds import read_nhds
 from ..nis.profiles import STUDIES as PROFILES
@@ -38,9 +39,11 @@ def at_paper_size(study: str, seed: int) -> Records:
 
 
 def trained(encoder: Any, inputs: pd.DataFrame, path: Path | None) -> tuple[Any, dict[str, float]]:
-    """Return the encoder fitted, and what that cost. It is kept at `path` for the next time."""
+    """Return the encoder fitted, and what that cost. `path` keeps it, while the inputs stay."""
     if path and path.exists():
-        return type(encoder).load(path), json.loads(path.with_suffix(".json").read_text())
+        stored = type(encoder).load(path)
+        if stored.covariates_ == describe(inputs, inputs.columns):
+            return stored, json.loads(path.with_suffix(".json").read_text())
     started = time.process_time()
     encoder.fit(inputs)
     cost = {"seconds": time.process_time() - started, "epochs": len(encoder.history_)}

@@ -126,7 +126,8 @@ def reader():
                     f"{memory:.1f} GB and {peer_memory:.1f} GB",
                 )
             else:
-                yield job, "", seconds, None, f"{memory:.1f} GB"
+                size = (folder / "store/2014.parquet").stat().st_size / 1e9
+                yield job, "", seconds, None, f"{memory:.1f} GB; a store of {size:.1f} GB"
                 seconds, memory, stays = apart(cohorts, folder)
                 yield (
                     f"Three cohorts with features, from {rows:,} stays",
