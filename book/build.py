@@ -14,7 +14,7 @@ BOOK = Path(__file__).resolve().parent
 BUILD = BOOK.parent / "_build"
 MATHJAX = Path(sys.prefix) / "lib/mathjax/es5/tex-svg-full.js"
 
-Adapt = Callable[[nbformat.NotebookNode], None] | None
+Adapt = Callable[[dict[Path, bytes]], None] | None
 
 
 def write(path: Path, content: bytes) -> None:
@@ -24,7 +24,7 @@ def write(path: Path, content: bytes) -> None:
         path.write_bytes(content)
 
 
-def chapter(path: Path, adapt: Adapt) -> bytes:
+def chapter(path: Path) -> bytes:
     """Return an executed chapter without papermill's copy of the parameters or progress bars."""
     notebook = nbformat.read(path, as_version=4)
     notebook.metadata.pop("widgets", None)
@@ -34,8 +34,6 @@ def chapter(path: Path, adapt: Adapt) -> bytes:
         if cell.cell_type == "code":
             widget = "application/vnd.jupyter.widget-view+json"
             cell.outputs = [out for out in cell.outputs if widget not in out.get("data", {})]
-    if adapt:
-        adapt(notebook)
     return nbformat.writes(notebook).encode()
 
 
@@ -53,7 +51,7 @@ def main(
     }
     for path in (BOOK.parent / "notebooks").glob("*.ipynb"):
         found = next(folder / path.name for folder in executed if (folder / path.name).exists())
-        files[Path("notebooks", path.name)] = chapter(found, adapt)
+        files[Path("notebooks", path.name)] = chapter(found)
     for name in ("speed.csv", "chapters.csv"):
         files[Path(name)] = (BOOK.parent / "data/results" / name).read_bytes()
     config = yaml.safe_load(files[Path("_config.yml")])
@@ -62,6 +60,8 @@ def main(
         config["sphinx"]["config"]["mathjax_path"] = MATHJAX.name
         files[Path("_static", MATHJAX.name)] = MATHJAX.read_bytes()
     files[Path("_config.yml")] = yaml.safe_dump(config).encode()
+    if adapt:
+        adapt(files)
 
     source = out / "_build/src"
     for path in source.rglob("*.*"):

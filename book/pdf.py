@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import build
+import nbformat
 from bs4 import BeautifulSoup, Tag
-from nbformat import NotebookNode
 
 
 def text(element: Tag) -> str:
@@ -29,21 +29,31 @@ def table(element: Tag) -> str:
     rows = [[row.get(k, "") for k in range(width)] for row in grid]
     if not element.thead:
         rows.insert(0, [""] * width)
-    rows.insert(1, ["---"] * width)
-    caption = f"*{text(element.caption)}*\n\n" if element.caption else ""
-    return caption + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    head, *lines = (f"| {' | '.join(row)} |" for row in rows)
+    step = 12 if len(lines) > 25 else 25  # Sphinx wraps the text only in a short table
+    parts = [
+        "\n".join([head, "|---" * width + "|", *lines[k : k + step]])
+        for k in range(0, len(lines), step)
+    ]
+    return "\n\n".join(([f"*{text(element.caption)}*"] if element.caption else []) + parts)
 
 
-def for_print(notebook: NotebookNode) -> None:
+def for_print(files: dict[Path, bytes]) -> None:
     """LaTeX takes no HTML and cannot fold a cell: translate the one, and drop folded code."""
-    for cell in notebook.cells:
-        if {"hide-input", "hide-cell"} & set(cell.metadata.get("tags", [])):
-            cell.metadata.tags = ["remove-input"]
-        for output in cell.get("outputs", []):
-            if "text/html" in output.get("data", {}):
-                page = BeautifulSoup(output.data["text/html"], "html.parser")
-                parts = [table(e) if e.name == "table" else text(e) for e in page(["table", "p"])]
-                output.data = {"text/markdown": "\n\n".join(parts)}
+    # The preface's sections would be numbered as chapters.
+    preface = Path("preface.md")
+    files[preface] = re.sub(rb"(?m)^## (.*)", rb"```{rubric} \1\n```", files[preface])
+    for path in [path for path in files if path.suffix == ".ipynb"]:
+        notebook = nbformat.reads(files[path], as_version=4)
+        for cell in notebook.cells:
+            if {"hide-input", "hide-cell"} & set(cell.metadata.get("tags", [])):
+                cell.metadata.tags = ["remove-input"]
+            for output in cell.get("outputs", []):
+                if "text/html" in output.get("data", {}):
+                    found = BeautifulSoup(output.data["text/html"], "html.parser")(["table", "p"])
+                    parts = [table(e) if e.name == "table" else text(e) for e in found]
+                    output.data = {"text/markdown": "\n\n".join(parts)}
+        files[path] = nbformat.writes(notebook).encode()
 
 
 def main(executed: Path) -> int:

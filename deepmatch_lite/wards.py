@@ -41,11 +41,9 @@ def show_effects(found: Findings, table: str = "effects") -> None:
     """Show each method's risk ratio, with its interval and E-values."""
     headers = {"estimate": "Risk ratio", "ci_low": "95% from", "ci_high": "to"}
     if table == "effects":
-        headers |= {
-            "e_value": "E-value",
-            "e_value_ci": "of the interval",
-            "kept": "Share of treated kept",
-        }
+        headers |= {"e_value": "E-value", "e_value_ci": "Interval's E-value"}
+        if (found[table]["kept"] < 0.995).any():
+            headers["kept"] = "Treated kept"
     rows = found[table].drop(index=["TMLE"] * (table == "weekend"), errors="ignore")
     book.show(rows[list(headers)].rename(columns=headers), 2, found.label)
 
@@ -59,8 +57,8 @@ def show_table_one(found: Findings, features: list[str], method: str = "balanced
     columns = {
         "Treated": means["treated"],
         "All controls": means["crude"],
-        "SMD before": smd["crude"],
         f"Controls, {method}": means[method],
+        "SMD before": smd["crude"],
         "SMD after": smd[method],
     }
     book.show(pd.DataFrame(columns).rename(index=readable), 2, found.label)
@@ -88,5 +86,8 @@ def show_claims(claims: pd.DataFrame) -> None:
         )
         return "" if pd.isna(size) else ours + f" ({low} to {high})" * pd.notna(row["ci_low"])
 
-    table = claims.assign(ours=claims.apply(figure, axis=1)).drop(columns=["ci_low", "ci_high"])
-    book.show(table.set_index(["source", "claim"]).rename(columns=str.capitalize))
+    table = claims.assign(ours=claims.apply(figure, axis=1)).set_index("claim")
+    for (source, data), rows in table.groupby(["source", "data"], sort=False):
+        columns = ["verdict", "published", "ours", "rule"]
+        caption = source + f". Our data: {data}" * bool(data)
+        book.show(rows[columns].rename(columns=str.capitalize), caption=caption)

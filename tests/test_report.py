@@ -52,7 +52,7 @@ def test_licensed_results_fill_in_every_row():
         ("tie", 2.4, (5, 1, 9), (5, 3, 7)),
         ("trend", -1, (-2, -3, -1), (2, 1, 3)),
         ("count", 3678, (3700, np.nan, np.nan), (3750, np.nan, np.nan)),
-        ("ratio", 0.89, (1, 0.8, 1.2), (1.1, 0.9, 1.3)),
+        ("estimate", 0.89, (1, 0.8, 1.2), (1.1, 0.9, 1.3)),
         ("unbiased", 0, (-1, -2, 0), (-3, -4, -2)),
         ("biased", 0, (9, 8, 10), (1, -1, 3)),
         ("spread", 0.67, (0.1, np.nan, np.nan), (0.01, np.nan, np.nan)),

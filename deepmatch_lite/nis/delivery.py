@@ -14,6 +14,7 @@ CORE = {"KEY_NIS": "BIGINT", "HOSP_NIS": "INTEGER", "NIS_STRATUM": "INTEGER", "D
 CORE |= dict.fromkeys(["YEAR", "DQTR", "AMONTH", "AWEEKEND", "AGE", "FEMALE", "DIED"], "SMALLINT")
 CORE |= dict.fromkeys(["ELECTIVE", "HCUP_ED", "TRAN_IN", "TRAN_OUT", "LOS", "PAY1"], "SMALLINT")
 CORE |= dict.fromkeys(["HOSP_DIVISION", "PL_NCHS", "ZIPINC_QRTL"], "SMALLINT")
+_KINDS = ("DX", "PR", "ECODE")
 _OLD_NAMES = {"PL_NCHS2006": "PL_NCHS"}
 
 
@@ -112,6 +113,16 @@ class _Source:
             "columns = {'line': 'VARCHAR'}, header = false, auto_detect = false, "
             f"delim = '\x1f', quote = '', skip = {layout.skip}))"
         )
+        # Most slots are empty, so where they adjoin, cut only up to the last code.
+        for kind in _KINDS:
+            spans = [layout.fields[name] for name in _slots(layout.fields, kind)]
+            first, width = min(spans, default=(0, 0))
+            if spans and spans == [(first + k * width, width) for k in range(len(spans))]:
+                filled = f"encode(rtrim(decode(line[{first}:{first + len(spans) * width - 1}])))"
+                lines = f"(SELECT *, {filled} AS run_{kind} FROM {lines})"
+                starts = f"range(1, octet_length(run_{kind}) + 1, {width})"
+                cut = f"lambda k: decode(run_{kind}[k:k + {width - 1}])"
+                fields[f"ALL_{kind}"] = f"list_transform({starts}, {cut})"
         return fields | {"length": "octet_length(line)"}, lines
 
     def _with_header(self, sql: duckdb.DuckDBPyConnection) -> tuple[dict[str, str], str]:
@@ -152,22 +163,27 @@ class _Source:
         if "YEAR" in numbers:
             faults[f"its YEAR is not {year}"] = f"n_YEAR <> {year}"
         if codes:
-            for kind in ("DX", "PR", "ECODE"):
-                slots = [field for field in self.fields if re.fullmatch(rf"{kind}\d+", field)]
-                for field in self.not_text.intersection(slots):
-                    why = f"{field} holds codes as numbers, which loses their zeros"
-                    faults[why] = f"{field} NOTNULL"
-                selected.append(f"{_code_list([k for k in slots if k != 'DX1'])} AS {kind}")
-            selected.append(f"{_code_list(['DX1'])}[1] AS DX1")
+            for field in filter(self.not_text.__contains__, ["DX1", *_slots(self.fields, *_KINDS)]):
+                why = f"{field} holds codes as numbers, which loses their zeros"
+                faults[why] = f"{field} NOTNULL"
+            for kind in _KINDS:
+                slots = f"[{', '.join(_slots(self.fields, kind))}]::VARCHAR[]"
+                run = self.unit == "line" and f"ALL_{kind}" in self.fields
+                selected.append(f"{_code_list(f'ALL_{kind}' if run else slots)} AS {kind}")
+            selected.append(f"{_code_list('[DX1]')}[1] AS DX1")
         cases = " ".join(f"WHEN {test} THEN {quoted(why)}" for why, test in faults.items())
         rows = f"(SELECT *, {', '.join(parsed)} FROM {self.rows})"
         return f"SELECT {', '.join(selected)}, CASE {cases} END AS fault FROM {rows}"
 
 
-def _code_list(slots: list[str]) -> str:
+def _slots(fields: Iterable[str], *kinds: str) -> list[str]:
+    """Return the fields that hold these kinds of code, but for the principal diagnosis."""
+    return [k for k in fields if re.fullmatch(rf"({'|'.join(kinds)})\d+", k) and k != "DX1"]
+
+
+def _code_list(slots: str) -> str:
     """HCUP writes `invl` or `incn` in place of a code that is invalid or inconsistent."""
-    filled = f"list_filter([{', '.join(slots)}]::VARCHAR[], lambda c: c NOT IN ('    ', '     '))"
-    spelt = f"list_transform({filled}, lambda c: upper(replace(trim(c), '.', '')))"
+    spelt = f"list_transform({slots}, lambda c: upper(replace(trim(c), '.', '')))"
     return f"list_filter({spelt}, lambda c: c NOT IN ('', 'INVL', 'INCN', 'NA', 'NAN'))"
 
 

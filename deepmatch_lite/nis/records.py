@@ -178,7 +178,7 @@ class Records(Summarised):
 
     def _summary(self) -> tuple[str, dict[str, str], tuple[str, ...]]:
         facts = {
-            "Exclusions": self.rules,
+            "Rules": self.rules,
             "Stays": f"under {SMALL_COUNT + 1}" if _small(len(self)) else f"{len(self):,}",
         }
         return SOURCES[self.source], facts, ()

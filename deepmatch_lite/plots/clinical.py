@@ -41,19 +41,13 @@ def estimates(versions: Mapping[str, Any], elsewhere: pd.DataFrame, title: str) 
         ax.set_title(f"{name}. {label}", loc="left", fontsize=10)
         for flag, reason in _GAPS.items():
             for height in np.flatnonzero(table[flag] == 1):
-                ax.text(
-                    0.02,
-                    height,
-                    reason,
-                    transform=ax.get_yaxis_transform(),
-                    va="center",
-                    color="#777777",
-                    size=9,
-                )
+                _remark(ax, height, reason)
     dashed = (
         " (dashed: the truth)" if any("truth" in table.index for table in tables.values()) else ""
     )
     forest(elsewhere.assign(measure="risk_ratio"), label=f"Risk ratio{dashed}", ax=axes[-1])
+    for height in np.flatnonzero(elsewhere.isna().all(axis=1)):
+        _remark(axes[-1], height, "no clear difference; the paper quotes no ratio")
     axes[-1].set(facecolor="#F4F4F4")
     axes[-1].set_title("From other data, as published", loc="left", fontsize=10)
     values = pd.concat([*tables.values(), elsewhere])[["estimate", "ci_low", "ci_high"]]
@@ -65,7 +59,8 @@ def estimates(versions: Mapping[str, Any], elsewhere: pd.DataFrame, title: str) 
 
 def balance(findings: Any, methods: list[str], title: str, most: int = 16) -> Figure:
     """Draw a Love plot of some methods."""
-    smd = findings["smd"].dropna(axis=1)
+    # Level 0 of these fields only mirrors their other levels.
+    smd = findings["smd"].dropna(axis=1).drop(["HCUP_ED=0", "TRAN_IN=0"], errors="ignore")
     fig, ax = _panel(findings, title, 1.5 + 0.24 * most, empty=not smd.columns.isin(methods).any())
     if ax:
         tables = {
@@ -164,9 +159,20 @@ def readable(feature: str) -> str:
         "ZIPINC_QRTL": "income quartile", "chads_vasc": "CHADS-VASc",
     }  # fmt: skip
     name, _, level = feature.partition("=")
+    payers = {"1": "Medicare", "2": "Medicaid", "3": "private insurance", "4": "self-pay"}
+    if name == "PAY1" and level in payers:
+        return payers[level]
     words = fields.get(name, name).split("_")
     words = [word.upper() if word in ("dvt", "mi", "pci", "cabg") else word for word in words]
-    return " ".join(words) + (f" = {level}" if level else "")
+    return " ".join(words) + (
+        f" = {level}" if level and feature not in ("HCUP_ED=1", "TRAN_IN=1") else ""
+    )
+
+
+def _remark(ax: Axes, height: int, text: str) -> None:
+    ax.text(
+        0.07, height, text, transform=ax.get_yaxis_transform(), va="center", color="#666666", size=9
+    )
 
 
 def _panel(findings: Any, title: str, height: float, empty: bool) -> tuple[Figure, Axes | None]:

@@ -24,7 +24,7 @@ _RATIOS: dict[str, dict[str, tuple[float, ...]]] = {
     "CAROTID": {
         "paper's expert PSM": (3.7,),
         "paper's DeepMatch": (3.7,),
-        "trials: no clear difference": (1,),
+        "trials": (np.nan,),
     },
     "STROKE": {
         "paper's PSM (range)": (np.nan, 0.5, 0.6),

@@ -37,7 +37,7 @@ RULES: dict[str, tuple[str, Callable[..., bool]]] = {
         f"our count is within 1% of theirs, or within {STEP}",
         lambda theirs, ours, *_: abs(ours - theirs) <= max(0.01 * theirs, STEP),
     ),
-    "ratio": (
+    "estimate": (
         "our 95% interval holds their value",
         lambda theirs, _, low, high: low <= theirs <= high,
     ),
@@ -104,9 +104,8 @@ def _synthetic(table: pd.DataFrame) -> Iterator[list[Any]]:
         "covariate neighbours": ("covariate neighbours", "covariate neighbours, informative"),
     }
 
-    def gain(rival: str, kind: Any = slice(None)) -> Figure:
-        gaps = (matched["DeepMatch"] - matched[rival]).loc[kind]
-        return gaps.mean(), *stats.ttest_1samp(gaps, 0).confidence_interval()
+    def gain(rival: str) -> Figure:
+        return _mean(matched["DeepMatch"] - matched[rival])
 
     def slope(method: str, kind: str) -> Figure:
         return _slope(matched.loc[kind, method])
@@ -131,17 +130,13 @@ def _synthetic(table: pd.DataFrame) -> Iterator[list[Any]]:
             gain(informed),
             "tie",
         )
+    gaps = (matched["DeepMatch"] - matched["covariate neighbours"]).unstack("kind")
+    contrast = _mean(gaps["categorical"] - gaps["ordinal"])
+    claim = "Gain over covariate neighbours: categorical data less ordinal"
+    yield row(claim, 0, "similar", contrast, "tie")
     for kind in ("ordinal", "categorical"):
         yield row(
-            f"The gain over covariate neighbours holds on {kind} data alone",
-            62,
-            "62",
-            gain("covariate neighbours", kind),
-            "gain",
-        )
-    for kind in ("ordinal", "categorical"):
-        yield row(
-            f"DeepMatch's features per added level, {kind}",
+            f"DeepMatch: change in features matched per extra level, {kind}",
             1,
             "rises",
             slope("DeepMatch", kind),
@@ -149,12 +144,16 @@ def _synthetic(table: pd.DataFrame) -> Iterator[list[Any]]:
         )
         for reading, (unselected, _) in readings.items():
             yield row(
-                f"PSM's features per added level, {kind}, read as {reading}",
+                f"PSM as {reading}: the same, {kind}",
                 -1,
                 "falls",
                 slope(unselected, kind),
                 "trend",
             )
+
+
+def _mean(values: pd.Series) -> Figure:
+    return values.mean(), *stats.ttest_1samp(values, 0).confidence_interval()
 
 
 def _slope(curve: pd.Series) -> Figure:
@@ -216,10 +215,10 @@ def _clinical(table: pd.DataFrame | None) -> Iterator[list[Any]]:
     }.items():
         name, text = STUDIES[study].title, "0.5 to 0.6" if study == "STROKE" else ""
         yield row(
-            "3.2", f"{name}: risk ratio by DeepMatch", latent, ratio(study, "DeepMatch"), "ratio"
+            "3.2", f"{name}: risk ratio by DeepMatch", latent, ratio(study, "DeepMatch"), "estimate"
         )
         claim = f"{name}: risk ratio by expert PSM, read as covariate neighbours"
-        yield row("3.2", claim, expert, ratio(study, "covariate neighbours"), "ratio", text)
+        yield row("3.2", claim, expert, ratio(study, "covariate neighbours"), "estimate", text)
     sweep = found["DVT"]["sweep"].filter(regex=r"^covariate neighbours, \d+$", axis=0)
     errors = np.log(sweep.get("estimate", pd.Series()).dropna().astype(float) / 0.89).abs()
     trend = _slope(100 * errors.rename(lambda name: int(name.rpartition(" ")[2])))
@@ -247,7 +246,7 @@ def _lecture(runs: pd.DataFrame) -> Iterator[list[Any]]:
                 "-3.38",
                 ours,
                 "simulated",
-                "ratio",
+                "estimate",
             )
         elif method == "TMLE" or "omits" in models:
             bias = sorted(100 * (np.add(estimate, [-margin, 0, margin]) / truth - 1))
