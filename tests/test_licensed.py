@@ -170,7 +170,7 @@ def test_the_pages_hold_no_record_and_no_small_count(run):
 
 
 def test_an_error_gives_no_count_away():
-    stays = dm.nis.simulate(3000, 2, STROKE).select("true", [])
+    stays = dm.nis.simulate(9000, 2, STROKE).select("true", [])
     weights = pa.array(stays["DISCWT"].to_numpy(), mask=np.arange(len(stays)) < 8)
     records = dm.nis.Records(
         stays.set_column(stays.column_names.index("DISCWT"), "DISCWT", weights), "paper", "licensed"

@@ -105,7 +105,7 @@ class Records(Summarised):
         if _small(counts[-1]):
             shown = [0] * (not _small(counts[0]))
         if self.rules == "authors":
-            others = self.under("paper")._remaining
+            others = self.under("paper").flow()["remaining"]
             shown = [k for k in shown if not any(_small(abs(counts[k] - n)) for n in others)]
         rows = {
             "; ".join(reasons[last + 1 : step + 1]): (
