@@ -69,3 +69,8 @@ def test_a_broken_estimator_fails_the_harness(tmp_path):
     notebook.cells.insert(0, nbformat.v4.new_code_cell(SABOTAGE))
     broken = papermill.execute_notebook(notebook, tmp_path / "broken.ipynb", progress_bar=False)
     assert any(fault.startswith("off: matched is") for fault in faults(chapter, broken))
+
+
+def test_the_book_has_sixty_exercises():
+    cells = [cell for c in CHAPTERS for cell in read(ROOT / "notebooks" / f"{c}.ipynb").cells]
+    assert sum(cell.source.startswith("# Solution") for cell in cells) >= 60

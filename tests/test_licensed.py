@@ -181,6 +181,9 @@ def test_an_error_gives_no_count_away():
 
 def test_the_two_flow_tables_give_no_small_count_away_together():
     stays = dm.nis.simulate(3000, 2).select("true", [])
+    for field, first in {"ELECTIVE": 100, "AMONTH": 2900}.items():
+        gaps = pa.array(stays[field].to_numpy(), mask=np.arange(3000) // 100 == first // 100)
+        stays = stays.set_column(stays.column_names.index(field), field, gaps)
     ages = np.where(np.arange(len(stays)) < 3, 18, stays["AGE"].to_numpy())
     records = dm.nis.Records(
         stays.set_column(stays.column_names.index("AGE"), "AGE", [ages]), "paper", "licensed"

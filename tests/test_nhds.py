@@ -207,3 +207,15 @@ def test_a_recorded_plasmode_cell_can_be_recomputed(records):
     pairs = dm.match(cohort, "treated", bench.expert, distance="logit").pairs
     risks = [bench.risks.loc[pairs[arm]].mean() for arm in ("treated", "control")]
     assert np.log(risks[0] / risks[1]).tolist() == approx(stored["bias"].tolist(), abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_damage_gives_records_or_a_clear_error(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    content = np.frombuffer("\n".join([line()] * 3).encode(), np.uint8).copy()
+    content[rng.integers(len(content), size=2)] = rng.choice([*b' 09E-\n"', 0, 200], 2)
+    (tmp_path / "damaged.txt").write_bytes(content.tobytes())
+    try:
+        assert len(STROKE.cohort(dm.nis.read_nhds(tmp_path / "damaged.txt"))) <= 3
+    except ValueError as error:
+        assert "damaged.txt" in str(error)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from operator import attrgetter
 
 import yaml
 
@@ -57,6 +58,7 @@ def test_every_public_name_is_in_the_api_reference():
     ]
     names = [name for name in names if not name.split(".")[-1].isupper()]  # constants
     assert [name for name in names if not re.search(rf":: deepmatch_lite.{name}\b", page)] == []
+    assert [name for name in names if ">>>" not in attrgetter(name)(dm).__doc__] == []
 
 
 def test_the_readme_example_runs():

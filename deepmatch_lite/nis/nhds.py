@@ -46,6 +46,15 @@ def read_nhds(path: str | Path | None = None) -> Records:
     ----------
     path
         By default, the file that ``make data`` fetched into the folder ``DEEPMATCH_DATA``.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> made_up = "102170211021   71132  87020" + "4349142731".ljust(107) + "02  065303"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "nhds.txt")).write_text(made_up)
+    ...     dm.studies.STROKE.cohort(dm.nis.read_nhds(path))[["treated", "AGE"]].values.tolist()
+    [[True, 70]]
     """
     if (path := path or find()) is None:
         raise ValueError(f"{folder()} does not hold {NAME}; fetch it with `make data`.")

@@ -48,6 +48,14 @@ def load(store: str | Path, rules: str = "paper") -> "Records":
     rules
         The exclusions: those of the ``"paper"``'s text, or of its ``"authors"``' code, which are
         the ones behind its counts.
+
+    Examples
+    --------
+    `convert` shows it at work. It opens nothing else:
+
+    >>> dm.nis.load("no_store")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    ValueError: ...no_store is not an NIS store; make one with dm.nis.convert.
     """
     return Records(tuple(stored_files(Path(store).resolve())), "paper", "licensed").under(rules)
 
@@ -137,7 +145,10 @@ class Records(Summarised):
         return self._query(f"SELECT * FROM stays WHERE {kept} ORDER BY YEAR, KEY_NIS", values)
 
     def sample(self, n: int, seed: int = 0) -> "Records":
-        """Return `n` of the stays, or all if they are fewer, drawn at random and held in memory."""
+        """Return `n` of the stays, or all if they are fewer, drawn at random and held in memory.
+
+        A seed gives the same stays within one version of DuckDB.
+        """
         check_count("n", n)
         kept, order = " AND ".join(RULES[self.rules].values()), "hash(YEAR, KEY_NIS, ?::BIGINT)"
         query = f"SELECT * FROM stays WHERE {kept} ORDER BY {order} LIMIT {n}"

@@ -25,6 +25,17 @@ def convert(folder: str | Path, out: str | Path) -> Path:
         program, or a ``.csv`` or ``.parquet`` file.
     out
         A new or empty folder. It appears only once it is complete. It holds licensed records.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> stays = dm.nis.simulate(300).select("YEAR = 2012", []).to_pandas()
+    >>> with tempfile.TemporaryDirectory() as name:
+    ...     folder = pathlib.Path(name)
+    ...     stays.assign(PR1="", ECODE1="").to_parquet(folder / "NIS_2012_Core.parquet")
+    ...     stays[["KEY_NIS", "CM_OBESE"]].to_csv(folder / "NIS_2012_Severity.csv", index=False)
+    ...     len(dm.nis.load(dm.nis.convert(folder, folder / "store"))) == len(stays)
+    True
     """
     delivery, out = Delivery(Path(folder)), Path(out).resolve()
     if out.exists() and (out.is_file() or any(out.iterdir())):

@@ -169,7 +169,7 @@ def readable(feature: str) -> str:
     )
 
 
-def _remark(ax: Axes, height: int, text: str) -> None:
+def _remark(ax: Axes, height: Any, text: str) -> None:
     ax.text(
         0.07, height, text, transform=ax.get_yaxis_transform(), va="center", color="#666666", size=9
     )

@@ -9,7 +9,6 @@ import pandas as pd
 from joblib import parallel_config
 
 from ..files import project_folder
-from ..nis import nhds
 from . import private, report, runs, simulations
 from .benchmark import benchmark
 from .recorded import Cell, Job, record
@@ -86,28 +85,22 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler to run the cells on")
     parser.add_argument("--nis", metavar="FOLDER", help="run only the studies, on licensed files")
     options = parser.parse_args(arguments)
-    if options.nis:
-        if unused := [
-            k
-            for k in ("tables", "out", "cache", "jobs", "dask")
-            if getattr(options, k) not in (parser.get_default(k), [])
-        ]:
-            parser.error(
-                f"licensed files are run here, into the private folder; leave out {unused}"
-            )
-        try:
-            table = private.licensed_table(
-                options.nis, device=options.device, draws=options.repeats
-            )
-        except ValueError as error:
-            parser.exit(1, f"{error}\n")
+    try:
+        if not options.nis:
+            return _public(options)
+        for name in ("out", "cache", "jobs", "dask"):
+            if options.tables or getattr(options, name) != parser.get_default(name):
+                raise ValueError("With licensed files, only --device and --repeats apply.")
+        table = private.licensed_table(options.nis, device=options.device, draws=options.repeats)
         print(report.export(private.private_folder(), table))
-        return
+    except ValueError as error:
+        parser.exit(2, f"{error}\n")
+
+
+def _public(options: argparse.Namespace) -> None:
     known = tables(options.repeats, options.cache, options.device)
-    if unknown := set(options.tables) - set(known):
-        parser.error(
-            f"no table is named {', '.join(sorted(unknown))}; choose from {', '.join(known)}"
-        )
+    if unknown := ", ".join(sorted(set(options.tables) - set(known))):
+        raise ValueError(f"No table is named {unknown}; choose from {', '.join(known)}.")
     with ExitStack() as stack:
         if options.dask:
             from distributed import Client
@@ -116,16 +109,8 @@ def main(arguments: list[str] | None = None) -> None:
             stack.enter_context(parallel_config(backend="dask"))
         for name in options.tables or known:
             extra = f" --repeats {options.repeats}" if options.repeats else ""
-            command = f"make replicate ARGS='{name}{extra}'"
-            if (
-                name in ("nhds", "plasmode")
-                and not nhds.find()
-                and not (options.out / f"{name}.csv").exists()
-            ):
-                parser.exit(1, f"The table {name} needs NHDS; fetch it with `make data`.\n")
-            record(
-                options.out / f"{name}.csv", *known[name], command, options.jobs, name == "clinical"
-            )
+            command, alone = f"make replicate ARGS='{name}{extra}'", name == "clinical"
+            record(options.out / f"{name}.csv", *known[name], command, options.jobs, alone)
     if options.out.resolve() == project_folder() / "data/results":
         report.export(options.out)
 
