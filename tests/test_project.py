@@ -45,7 +45,7 @@ def test_imports_point_down():
         for path in (ROOT / "deepmatch_lite" / room).glob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.ImportFrom) and node.level == 2:
-                    assert node.module.split(".")[0] not in ROOMS[:place], path
+                    assert (node.module or "").split(".")[0] not in ROOMS[:place], path
 
 
 def test_every_public_name_is_in_the_api_reference():
