@@ -14,29 +14,28 @@ PAIRS = {"DVT": (3678, 123, 135), "CAROTID": (11_375, 217, 55), "STROKE": (3060,
 #: The version of each of our cohorts that should reach the paper's counts.
 AS_IN_PAPER = {"DVT": "published", "CAROTID": "published", "STROKE": "principal"}
 
-_RATIOS: dict[str, dict[str, tuple[float, ...]]] = {
+#: The paper's risk ratios by expert PSM, which for stroke is a range, and by DeepMatch.
+EXPERT_PSM = {"DVT": (0.87,), "CAROTID": (3.7,), "STROKE": (0.5, 0.6)}
+DEEPMATCH = {"DVT": 0.89, "CAROTID": 3.7, "STROKE": 1.1}
+
+_BENCHMARKS: dict[str, dict[str, tuple[float, ...]]] = {
     "DVT": {
-        "paper's expert PSM": (0.87,),
-        "paper's DeepMatch": (0.89,),
         "trial, as the paper quotes it": (0.89,),
         "trial, main outcome": (0.96, 0.82, 1.11),  # Vedantham and others (2017)
     },
-    "CAROTID": {
-        "paper's expert PSM": (3.7,),
-        "paper's DeepMatch": (3.7,),
-        "trials": (np.nan,),
-    },
-    "STROKE": {
-        "paper's PSM (range)": (np.nan, 0.5, 0.6),
-        "paper's DeepMatch": (1.1,),
-        "registries' odds ratios (range)": (np.nan, 1.7, 3.3),
-    },
+    "CAROTID": {"trials": (np.nan,)},
+    "STROKE": {"registries' odds ratios (range)": (np.nan, 1.7, 3.3)},
 }
 
 
 def ratios(study: str) -> pd.DataFrame:
     """Return the paper's risk ratios for a study, and its benchmarks."""
-    rows = {name: (*values, np.nan, np.nan)[:3] for name, values in _RATIOS[study].items()}
+    psm = EXPERT_PSM[study]
+    found = (
+        {"paper's expert PSM": psm} if len(psm) == 1 else {"paper's PSM (range)": (np.nan, *psm)}
+    )
+    found |= {"paper's DeepMatch": (DEEPMATCH[study],)} | _BENCHMARKS[study]
+    rows = {name: (*values, np.nan, np.nan)[:3] for name, values in found.items()}
     return pd.DataFrame(rows, ["estimate", "ci_low", "ci_high"]).T
 
 

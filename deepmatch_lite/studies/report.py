@@ -208,12 +208,9 @@ def _clinical(table: pd.DataFrame | None) -> Iterator[list[Any]]:
                 cell(study, "sizes", arm, "stays"),
                 "count",
             )
-    for study, (expert, latent) in {
-        "DVT": (0.87, 0.89),
-        "CAROTID": (3.7, 3.7),
-        "STROKE": (0.55, 1.1),
-    }.items():
-        name, text = STUDIES[study].title, "0.5 to 0.6" if study == "STROKE" else ""
+    for study, latent in published.DEEPMATCH.items():
+        name, printed = STUDIES[study].title, published.EXPERT_PSM[study]
+        expert, text = sum(printed) / len(printed), " to ".join(map(str, printed))
         yield row(
             "3.2", f"{name}: risk ratio by DeepMatch", latent, ratio(study, "DeepMatch"), "estimate"
         )
