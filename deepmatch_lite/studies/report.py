@@ -178,8 +178,8 @@ def _clinical(table: pd.DataFrame | None) -> Iterator[list[Any]]:
 
     def cell(study: str, name: str, row: str, *columns: str) -> Figure:
         values = found[study][name].reindex(index=[row], columns=list(columns)).iloc[0]
-        estimate, low, high, *_ = *values, *_UNKNOWN
-        return estimate, low, high
+        padded = [*values, *_UNKNOWN]
+        return padded[0], padded[1], padded[2]
 
     def row(
         section: str, claim: str, value: float, ours: Figure, rule: str, text: str = ""
