@@ -37,7 +37,7 @@ _build/$(PROFILE)/%.ipynb: notebooks/%.ipynb $(PACKAGE) $(READY)
 	@OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(PYTHON) book/execute.py $< $@ $(PROFILE)
 
 naming = $(patsubst notebooks/%,_build/$(PROFILE)/%,$(shell grep -lE '$1' $(NOTEBOOKS)))
-$(call naming,book.recorded|wards.findings|replication_report): $(wildcard data/results/*)
+$(call naming,book.recorded|hospital.findings|replication_report): $(wildcard data/results/*)
 $(call naming,read_nhds): $(wildcard $(or $(DEEPMATCH_DATA),data/raw)/NHDS10*)
 
 test: $(READY) ## lint, check types, and run the tests and the chapters
@@ -52,7 +52,7 @@ $(READY): pyproject.toml environment.yml
 	rm -rf .venv
 ifeq ($(CONDA),)
 	$(BASE_PYTHON) -m venv .venv
-	$(PYTHON) -m pip install --quiet $(TORCH) -e ".[book,dask,test]"
+	$(PYTHON) -m pip install --quiet $(TORCH) -e ".[annoy,book,dask,test]"
 else
 	"$(CONDA)" env create --yes --quiet --prefix "$(ENV)" --file environment.yml
 	$(PYTHON) -m pip install --quiet --no-deps -e .

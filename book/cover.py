@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 import deepmatch_lite as dm
-from deepmatch_lite.files import result_file
+from deepmatch_lite.core.files import result_file
 
 
 def main(path: Path) -> None:

@@ -7,7 +7,7 @@ import build
 import execute
 import papermill
 
-from deepmatch_lite.studies.private import ignored
+from deepmatch_lite.studies.clinical.licensed import ignored
 
 
 def main(nis_path: str) -> int:

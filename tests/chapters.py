@@ -5,7 +5,7 @@ from pathlib import Path
 
 import nbformat
 
-from deepmatch_lite.book import KEY
+from deepmatch_lite.book.display import KEY
 
 ROOT = Path(__file__).parent.parent
 CHAPTERS = sorted(path.stem for path in (ROOT / "notebooks").glob("*.ipynb"))

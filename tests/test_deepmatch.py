@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 import deepmatch_lite as dm
-from deepmatch_lite.matching.annoy_rounds import claim_in_rounds
+from deepmatch_lite.matching.as_published import claim_in_rounds
 
 variants = pytest.mark.parametrize("variant", ["balanced", "nearest", "paper"])
 

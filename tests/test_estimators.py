@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import deepmatch_lite as dm
-from deepmatch_lite.estimators.crossfit import fold_numbers
+from deepmatch_lite.core.crossfit import fold_numbers
 
 TERMS = "x + z + smoker + region"
 Q, G, M = {"outcome_model": f"a + {TERMS}"}, {"treatment_model": TERMS}, {"missing_model": "a + x"}
@@ -200,7 +200,7 @@ def test_rows_outside_the_domain_are_not_read():
 
 
 def test_lonely_clusters_by_hand():
-    from deepmatch_lite.design import Sample
+    from deepmatch_lite.inference.design import Sample
 
     data = pd.DataFrame({"stratum": [1, 1, 2], "ward": [1, 2, 1]})
     influence = np.array([[1.0], [-4.0], [3.0]])

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import deepmatch_lite as dm
-from deepmatch_lite.design import Sample
+from deepmatch_lite.inference.design import Sample
 
 MEASURES = {"ATE": "difference", "diff": "difference", "RR": "risk_ratio", "OR": "odds_ratio"}
 TMLE_CASES = {

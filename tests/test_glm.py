@@ -7,8 +7,8 @@ from pytest import approx
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from deepmatch_lite.glm import MAX_COLUMNS, expit, fit_glm
-from deepmatch_lite.linalg import whitener
+from deepmatch_lite.core.linalg import whitener
+from deepmatch_lite.core.regression import MAX_COLUMNS, expit, fit_glm
 
 
 @pytest.mark.parametrize("rows", [300, 40_000])

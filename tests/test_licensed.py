@@ -13,8 +13,9 @@ from chapters import ROOT, read
 
 import deepmatch_lite as dm
 from conftest import shared_folder
-from deepmatch_lite.studies import DVT, STROKE, Findings, private
-from deepmatch_lite.studies.findings import STEP, Disclosure
+from deepmatch_lite.nis.disclosure import STEP, Disclosure
+from deepmatch_lite.studies import DVT, STROKE, Findings
+from deepmatch_lite.studies.clinical import licensed as private
 
 LICENSED = [
     "12_the_nis",

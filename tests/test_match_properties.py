@@ -11,7 +11,7 @@ from pytest import approx
 from scipy.spatial.distance import cdist
 
 import deepmatch_lite as dm
-from deepmatch_lite.matching.neighbours import Caliper, nearest
+from deepmatch_lite.matching.search.neighbours import Caliper, nearest
 
 pytestmark = pytest.mark.filterwarnings("ignore:Everyone was kept")
 

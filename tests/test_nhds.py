@@ -19,7 +19,7 @@ import deepmatch_lite as dm
 from conftest import ROOT, shared_folder
 from deepmatch_lite.nis import nhds
 from deepmatch_lite.studies import CAROTID, DVT, STROKE, plasmode
-from deepmatch_lite.studies.clinical import Codes
+from deepmatch_lite.studies.clinical.cohorts import Codes
 
 
 def line(

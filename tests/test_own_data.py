@@ -14,8 +14,8 @@ from chapters import ROOT
 from traitlets.config import Config
 
 import deepmatch_lite as dm
-from deepmatch_lite import own_data
-from deepmatch_lite.own_data import match_study, prepare, save_cohort
+from deepmatch_lite import report
+from deepmatch_lite.report import match_study, prepare, save_cohort
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "**bold** [link](x) {ref}`y`", r"$\oops{$ and $x$"]
 
@@ -146,7 +146,7 @@ def test_names_and_answers_as_papermill_passes_them():
     assert prepare(table, True, 1.5, 2020).covariates == ["2020"]
     assert prepare(table, True, 1.5, "a, b").covariates == ["a, b"]
     answers = [True, "Yes", "true", 1, False, "false", "no", None]
-    assert list(map(own_data.is_yes, answers)) == [True] * 4 + [False] * 4
+    assert list(map(report.is_yes, answers)) == [True] * 4 + [False] * 4
 
 
 def test_every_treated_row_is_kept_when_controls_are_short():
@@ -155,7 +155,7 @@ def test_every_treated_row_is_kept_when_controls_are_short():
 
 
 def test_a_large_table_is_balanced_in_blocks(monkeypatch):
-    monkeypatch.setattr(own_data.analysis, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr(report.analysis, "BLOCK_ROWS", 1000)
     study = prepare(patients(30_000), "exposed", "died")
     matched, how = match_study(study)
     assert "random blocks" in how and matched.unmatched.empty and not matched.replace
@@ -165,10 +165,10 @@ def test_a_large_table_is_balanced_in_blocks(monkeypatch):
 
 
 def test_tmle_on_a_large_table_still_adjusts_for_categories(monkeypatch):
-    monkeypatch.setattr(own_data.analysis, "LARGE_ROWS", 1000)
+    monkeypatch.setattr(report.analysis, "LARGE_ROWS", 1000)
     table = patients(3000)
     table["grade"] = pd.qcut(table.pop("severity"), 8, labels=list("cfahbgde"))
-    fit = own_data.fit_tmle(prepare(table, "exposed", "died", "grade"))
+    fit = report.fit_tmle(prepare(table, "exposed", "died", "grade"))
     crude = table.groupby("exposed")["died"].mean().diff().iloc[1]
     assert fit.folds == 2 and "share of treated" in fit.notes[-1]
     assert fit.effect().ci[0] < 0 < fit.effect().ci[1] < crude
@@ -180,9 +180,9 @@ def test_a_design_reaches_both_estimates_and_no_events_leave_the_difference():
     study = prepare(table, "exposed", "died", weights="w", cluster="site")
     assert study.covariates == ["severity", "age", "ward"]
     matched, how = match_study(study)
-    fit = own_data.fit_tmle(study)
+    fit = report.fit_tmle(study)
     with pytest.warns(UserWarning, match="no events"):
-        effects = own_data.estimates(study, matched, fit)
+        effects = report.estimates(study, matched, fit)
     assert list(effects) == ["difference"]
     pairs = matched.pairs
     by_hand = np.average(table["died"][pairs["control"]], weights=table["w"][pairs["treated"]])
@@ -190,7 +190,7 @@ def test_a_design_reaches_both_estimates_and_no_events_leave_the_difference():
     treated = table["exposed"] == 1
     weights = fit.predictions["weight"][treated]
     assert np.allclose(weights / weights.mean(), table["w"][treated] / table["w"][treated].mean())
-    paragraph = own_data.methods(study, matched, how, fit, True, 0)
+    paragraph = report.methods(study, matched, how, fit, True, 0)
     assert "weights w, cluster site" in paragraph and "UNCONFIRMED" not in paragraph
 
 
@@ -212,8 +212,8 @@ def test_a_slow_step_shows_a_clock_and_clears_it(monkeypatch):
 
     shown, ticked = [], Event()
     line = SimpleNamespace(update=lambda html: (shown.append(html.data), ticked.set()))
-    monkeypatch.setattr(own_data.page, "display", lambda *_, **__: line)
-    with own_data.step("Matching", patience=0.01):
+    monkeypatch.setattr(report.page, "display", lambda *_, **__: line)
+    with report.step("Matching", patience=0.01):
         ticked.wait(10)
     assert "Matching" in shown[0] and shown[-1] == ""
 
@@ -255,5 +255,5 @@ def test_the_report_on_a_messy_file(tmp_path):
     risks = cohort[HOSTILE[2]].eq("Yes").groupby(cohort["1"] != "none").mean()
     assert len(cohort) == 2 * TABLE["exposed"].sum()
     assert f"<td>{risks[True] / risks[False]:#.3g}</td>" in html
-    assert f"<td>{own_data.fit_tmle(clean).effect('risk_ratio').estimate:#.3g}</td>" in html
+    assert f"<td>{report.fit_tmle(clean).effect('risk_ratio').estimate:#.3g}</td>" in html
     assert (tmp_path / "study.CSV").read_bytes() == content

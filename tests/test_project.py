@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib.util import resolve_name
 from operator import attrgetter
 
+import mypy.api
 import yaml
 
 import deepmatch_lite as dm
@@ -18,7 +20,10 @@ CONDA_NAMES = {
     "torch": "pytorch-cpu",
     "matplotlib": "matplotlib-base",
 }
-ROOMS = ["studies", "plots", "nis", "matching", "estimators", "latent"]
+LAYERS = [
+    *("book", "studies", "report", "nis", "plots", "matching", "weighting", "estimators"),
+    *("latent", "inference", "reading", "core"),
+]
 
 
 def test_environment_yml_has_the_dependencies_of_pyproject_toml():
@@ -41,11 +46,31 @@ def test_matching_and_tmle_load_no_torch():
 
 
 def test_imports_point_down():
-    for place, room in enumerate(ROOMS):
-        for path in (ROOT / "deepmatch_lite" / room).glob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text())):
-                if isinstance(node, ast.ImportFrom) and node.level == 2:
-                    assert (node.module or "").split(".")[0] not in ROOMS[:place], path
+    package = ROOT / "deepmatch_lite"
+    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
+        folders = path.relative_to(ROOT).parts[:-1]
+        assert folders[1:] and folders[1] in LAYERS, f"{path} is outside the layers"
+        allowed = [*LAYERS[LAYERS.index(folders[1]) :], "__version__"]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                source = "." * getattr(node, "level", 0) + (getattr(node, "module", "") or "")
+                source = resolve_name(source, ".".join(folders)) if source else ""
+                for alias in node.names:
+                    root, *inside = f"{source}.{alias.name}".strip(".").split(".")
+                    assert root != "deepmatch_lite" or inside[0] in allowed, (path, inside)
+
+
+def test_type_checkers_see_the_public_names():
+    program = "import deepmatch_lite as dm; dm.e_value('a'); dm.datasets.nsw(1); dm.nothing"
+    found = mypy.api.run(["--config-file=", "--ignore-missing-imports", "-c", program])[0]
+    assert 'Argument 1 to "e_value" has incompatible type' in found
+    assert 'Too many arguments for "nsw"' in found and 'no attribute "nothing"' in found
+
+
+def test_datasets_can_be_imported_by_their_documented_path():
+    from deepmatch_lite.datasets import nsw
+
+    assert nsw is dm.datasets.nsw
 
 
 def test_every_public_name_is_in_the_api_reference():

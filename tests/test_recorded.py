@@ -11,8 +11,9 @@ from pytest import approx
 
 import deepmatch_lite as dm
 from conftest import ROOT
-from deepmatch_lite.studies import replicate, rivals
-from deepmatch_lite.studies.recorded import record, run_cell
+from deepmatch_lite.studies import replicate
+from deepmatch_lite.studies.recording import record, run_cell
+from deepmatch_lite.studies.synthetic import comparators
 
 RESULTS = ROOT / "data/results"
 
@@ -88,7 +89,7 @@ def test_the_two_rules_of_binning(levels):
 def test_entropy_weights_match_the_treated_means():
     study = dm.studies.Synthetic(rows=3000, informative=6, redundant=6, noise=4)
     x = study.values.astype(float)
-    assert rivals.entropy_weights(x, study.treated) @ x == approx(
+    assert comparators.entropy_weights(x, study.treated) @ x == approx(
         x[study.treated].mean(axis=0), abs=1e-3
     )
 

@@ -15,11 +15,10 @@ from deepmatch_lite.studies import (
     DVT,
     STROKE,
     Findings,
-    published,
     replicate,
-    runs,
 )
-from deepmatch_lite.studies.recorded import run_cell
+from deepmatch_lite.studies.clinical import published, runs
+from deepmatch_lite.studies.recording import run_cell
 
 RESULTS = ROOT / "data/results"
 QUICK = ["crude", "random", "expert PSM", "curated PSM", "covariate neighbours"]

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
 import deepmatch_lite as dm
-from deepmatch_lite.estimators.crossfit import fold_numbers
+from deepmatch_lite.core.crossfit import fold_numbers
 
 LEARNERS = {
     "mean": DummyRegressor(),

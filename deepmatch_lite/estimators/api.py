@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design import Design
-from ..glm import MAX_COLUMNS, expit, fit_glm
-from ..positivity import check_identified
-from ..table import Names, check_count
-from ..threads import in_threads
+from ..core.checks import Names, check_count
+from ..core.positivity import check_identified
+from ..core.regression import MAX_COLUMNS, expit, fit_glm
+from ..core.threads import in_threads
+from ..inference.design import Design
 from .problem import Problem
 from .result import Fit, finish
 from .weighting import Weighting
@@ -106,12 +106,12 @@ def tmle(
     targeted = low + span * expit(logit + epsilon * slopes)
 
     means = problem.share @ targeted
-    errors = _corrections(problem, weighting, targeted) + problem.share[:, None] * (
+    influence = _corrections(problem, weighting, targeted) + problem.share[:, None] * (
         targeted - means
     )
     steps = float(epsilon[0]), float(epsilon[1])
     return finish(
-        problem, "TMLE", means, problem.covariance(errors), errors, weighting, targeted, steps
+        problem, "TMLE", means, problem.covariance(influence), influence, weighting, targeted, steps
     )
 
 
@@ -148,8 +148,8 @@ def aipw(
     )
     corrections = _corrections(problem, weighting, initial)
     means = problem.share @ initial + corrections.sum(axis=0)
-    errors = corrections + problem.share[:, None] * (initial - means)
-    return finish(problem, "AIPW", means, problem.covariance(errors), errors, weighting)
+    influence = corrections + problem.share[:, None] * (initial - means)
+    return finish(problem, "AIPW", means, problem.covariance(influence), influence, weighting)
 
 
 def gcomp(
@@ -204,9 +204,9 @@ def gcomp(
             notes=(note,),
         )
     own = np.column_stack([~problem.treated, problem.treated])
-    errors = model.error([problem.share[:, None] * own, problem.share[:, None] * ~own])
-    errors += problem.share[:, None] * (predictions - means)
-    return finish(problem, "g-computation", means, _sandwich(problem, errors), errors)
+    influence = model.influence([problem.share[:, None] * own, problem.share[:, None] * ~own])
+    influence += problem.share[:, None] * (predictions - means)
+    return finish(problem, "g-computation", means, _sandwich(problem, influence), influence)
 
 
 def ipw(
@@ -252,11 +252,11 @@ def ipw(
     y = np.nan_to_num(problem.y)
     means = y @ weights
     terms = weights * (y[:, None] - (means if normalise else 0))
-    errors = terms if normalise else terms - problem.share[:, None] * means
+    influence = terms if normalise else terms - problem.share[:, None] * means
     if not known_scores and problem.folds == 1 and all(m.glm for m in problem.models.values()):
-        errors = errors + weighting.estimation_error(problem, terms)
-    covariance = _sandwich(problem, errors) if normalise else problem.covariance(errors)
-    return finish(problem, "IPW", means, covariance, errors, weighting)
+        influence = influence + weighting.estimation_influence(problem, terms)
+    covariance = _sandwich(problem, influence) if normalise else problem.covariance(influence)
+    return finish(problem, "IPW", means, covariance, influence, weighting)
 
 
 def _both_models(
@@ -281,6 +281,6 @@ def _corrections(problem: Problem, weighting: Weighting, predictions: np.ndarray
     return residuals * weighting.clever * (problem.weights / problem.total)[:, None]
 
 
-def _sandwich(problem: Problem, errors: np.ndarray) -> np.ndarray:
+def _sandwich(problem: Problem, influence: np.ndarray) -> np.ndarray:
     """The usual sandwich divides by n, where a survey variance divides by n - 1."""
-    return problem.covariance(errors) * (1 if problem.design else 1 - 1 / len(errors))
+    return problem.covariance(influence) * (1 if problem.design else 1 - 1 / len(influence))

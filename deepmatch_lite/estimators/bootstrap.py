@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import trange
 
-from .problem import Nuisance, Problem, refit, regress
+from ..core.nuisance import Nuisance, refit, regress
+from .problem import Problem
 
 
 def bootstrap_covariance(problem: Problem, outcome: Nuisance, repeats: int) -> np.ndarray:

@@ -16,8 +16,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from ..learners import dense
-from ..table import is_binary
+from ..core.checks import is_binary
+from ..core.learners import dense
 
 LARGE_ROWS, LARGE_CELLS = 50_000, 2_000_000
 _MOST_TO_INTERACT, _MOST_TO_BOOST = 30, 100

@@ -7,11 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..covariates import Matrix, describe, encode, formula_table, with_first_column
-from ..design import Design, Sample
-from ..formula import formula_matrix
-from ..glm import GLM, Family, fit_glm, influence
-from ..table import (
+from ..core.checks import (
     Names,
     check_choice,
     check_count,
@@ -21,39 +17,20 @@ from ..table import (
     numbers,
     treated_mask,
 )
+from ..core.encoding import (
+    Matrix,
+    column_labels,
+    describe,
+    encode,
+    formula_table,
+    with_first_column,
+)
+from ..core.formula import formula_matrix
+from ..core.nuisance import Learning, Nuisance, fit_regression
+from ..core.propensity import fit_propensity
+from ..inference.design import Design, Sample
 
 DEFAULT_FOLDS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Nuisance:
-    """A fitted model's predictions, by version of its columns and row.
-
-    Version 0 has each row as observed. A model that takes the treatment has a version 1, with
-    every treatment reversed. `glm` is set for a formula fitted once on all rows, and `learner`
-    otherwise.
-    """
-
-    predictions: np.ndarray
-    versions: list[Matrix]
-    target: np.ndarray
-    weights: np.ndarray
-    glm: GLM | None = None
-    learner: Any = None
-
-    def error(self, sensitivities: list[np.ndarray]) -> np.ndarray:
-        """Return each row's influence, through this GLM's coefficients, on the two arm means.
-
-        `sensitivities` holds, by version, each mean's derivative by each row's prediction.
-        """
-        assert self.glm is not None
-        gradients = np.zeros((len(self.glm.coefficients), 2))
-        for x, sensitivity in zip(self.versions, sensitivities, strict=False):
-            linear = sensitivity * self.glm.slope(x)[:, None]
-            gradients += np.vstack([linear.sum(axis=0), x.T @ linear])
-        known = ~np.isnan(self.target)
-        y = np.where(known, self.target, 0)
-        return influence(self.glm, self.versions[0], y, self.weights * known, gradients)
 
 
 @dataclass(eq=False)
@@ -118,33 +95,47 @@ class Problem:
 
     def fit(self, role: str, model: Any) -> Nuisance:
         """Fit the ``"outcome"``, ``"treatment"`` or ``"missing"`` model."""
-        known = self.known.astype(float)
-        target = {"outcome": self.y, "treatment": self.treated.astype(float), "missing": known}[
-            role
-        ]
+        target = self.y if role == "outcome" else self.known.astype(float)
+        learning = folds = None
         if isinstance(model, str):
-            nuisance = self._fit_formula(self._formula_columns(model, role), target)
+            versions = self._formula_columns(model, role)
+            folds = self._fold_numbers if self.cross_fit_formulas else None
         else:
-            versions = [self._encoded] if role == "treatment" else self._under_each_treatment
-            nuisance = self._fit_learner(model, versions, target, f"{role}_model")
+            learning = self._learning(model, role)
+            versions = [self._matrix] if role == "treatment" else self._under_each_treatment
+        if role == "treatment":
+            nuisance = fit_propensity(versions[0], self.treated, self.weights, learning, folds)
+        elif learning:
+            nuisance = learning.fit(versions, target, self.weights)
+        else:
+            nuisance = fit_regression(versions, target, self.weights, folds)
         self.models[role] = nuisance
         return nuisance
 
-    def covariance(self, errors: np.ndarray) -> np.ndarray:
+    def covariance(self, influence: np.ndarray) -> np.ndarray:
         """Return the covariance under the design, from the influence of each row of the domain."""
-        return self.sample.covariance(errors, self.sample.domain)
+        return self.sample.covariance(influence, self.sample.domain)
+
+    def _learning(self, model: Any, role: str) -> Learning:
+        from .super_learner import SuperLearner
+
+        model = SuperLearner(seed=self.seed) if model is None else model
+        labels = [self.treatment] * (role != "treatment")
+        labels += [label for _, label in column_labels(self.described)]
+        folds, cross_fit = self._fold_numbers, self.folds != 1
+        return Learning(model, f"{role}_model", labels, folds, cross_fit, self.seed)
 
     @cached_property
-    def _encoded(self) -> Matrix:
+    def _matrix(self) -> Matrix:
         return encode(self.rows, self.described).matrix()
 
     @cached_property
     def _under_each_treatment(self) -> list[Matrix]:
-        return [with_first_column(a, self._encoded) for a in (self.treated, ~self.treated)]
+        return [with_first_column(a, self._matrix) for a in (self.treated, ~self.treated)]
 
     @cached_property
     def _fold_numbers(self) -> np.ndarray:
-        from .crossfit import fold_numbers
+        from ..core.crossfit import fold_numbers
 
         status = np.where(self.known, self.y if self.binary else 0, 2).astype(int)
         clusters = self.sample.clusters
@@ -160,54 +151,3 @@ class Problem:
         observed, rebuild = formula_matrix(formula, table)
         table[self.treatment] = 1 - table[self.treatment]
         return [observed, rebuild(table)]
-
-    def _fit_formula(self, versions: list[Matrix], target: np.ndarray) -> Nuisance:
-        if not self.cross_fit_formulas:
-            glm = regress(versions[0], target, self.weights)
-            return Nuisance(
-                np.stack([glm.predict(x) for x in versions]), versions, target, self.weights, glm
-            )
-        predictions = np.empty((len(versions), len(target)))
-        for fold in np.unique(self._fold_numbers):
-            held_out = self._fold_numbers == fold
-            glm = regress(versions[0], target, self.weights * ~held_out)
-            predictions[:, held_out] = [glm.predict(x[held_out]) for x in versions]
-        return Nuisance(predictions, versions, target, self.weights)
-
-    def _fit_learner(
-        self, model: Any, versions: list[Matrix], target: np.ndarray, role: str
-    ) -> Nuisance:
-        from sklearn.base import clone
-
-        from .crossfit import check_learner, cross_predict
-        from .super_learner import SuperLearner
-
-        model = SuperLearner(seed=self.seed) if model is None else model
-        check_learner(model, target, f"{role}, if not a formula,")
-        model = clone(model)
-        if not isinstance(model, SuperLearner):
-            folds = None if self.folds == 1 else self._fold_numbers
-            predictions = cross_predict([model], versions, target, self.weights, folds, self.seed)[
-                ..., 0
-            ]
-        else:
-            predictions = model.cross_fit(versions, target, self.weights, self._fold_numbers)
-            if self.folds == 1:
-                predictions = refit(model, versions, target, self.weights, self.seed)
-        return Nuisance(predictions, versions, target, self.weights, learner=model)
-
-
-def regress(x: Matrix, y: np.ndarray, weights: np.ndarray) -> GLM:
-    """Fit a logistic regression to a 0/1 outcome, or else a linear one, where it is known."""
-    family: Family = "binomial" if is_binary(y) else "gaussian"
-    return fit_glm(x, np.nan_to_num(y), family, weights * ~np.isnan(y))
-
-
-def refit(
-    learner: Any, versions: list[Matrix], y: np.ndarray, weights: np.ndarray, seed: int
-) -> np.ndarray:
-    """Predict from one fit on all rows. A Super Learner keeps the weights that it has chosen."""
-    from .crossfit import cross_predict
-
-    shares, learners = zip(*getattr(learner, "chosen_", [(1.0, learner)]), strict=True)
-    return cross_predict(learners, versions, y, weights, None, seed) @ np.array(shares)

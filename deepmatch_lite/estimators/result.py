@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..effect import MEASURES, ArmMeans, Effect
-from ..summary import Summarised
+from ..core.display import Summarised
+from ..inference.effect import MEASURES, ArmMeans, Effect
 from .problem import Problem
 from .weighting import Weighting
 
@@ -103,7 +103,7 @@ def finish(
     method: str,
     means: np.ndarray,
     covariance: np.ndarray,
-    errors: np.ndarray | None = None,
+    influence: np.ndarray | None = None,
     weighting: Weighting | None = None,
     targeted: np.ndarray | None = None,
     epsilon: tuple[float, float] | None = None,
@@ -131,8 +131,8 @@ def finish(
             notes += (
                 f"The scores of {count:,} of {len(problem.y):,} rows were truncated at {floors}.",
             )
-    if errors is not None:
-        columns["influence"] = (errors[:, 1] - errors[:, 0]) * len(errors)
+    if influence is not None:
+        columns["influence"] = (influence[:, 1] - influence[:, 0]) * len(influence)
     if unknown := np.count_nonzero(~problem.known):
         notes += (f"The outcome is unknown in {unknown:,} rows, and taken as missing at random.",)
     learners = {

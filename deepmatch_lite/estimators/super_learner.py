@@ -13,10 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..covariates import Matrix
-from ..learners import fitted
-from ..table import check_choice, is_binary
-from .crossfit import check_learner, cross_predict, expected, fold_numbers
+from ..core.checks import check_choice, is_binary
+from ..core.crossfit import check_learner, cross_predict, expected, fold_numbers
+from ..core.encoding import Matrix
+from ..core.learners import fitted
 from .library import default_library
 
 

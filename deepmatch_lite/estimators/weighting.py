@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..positivity import check_overlap
+from ..core.positivity import check_overlap
 from .problem import Problem
 
 
@@ -50,16 +50,18 @@ class Weighting:
             floors,
         )
 
-    def estimation_error(self, problem: Problem, terms: np.ndarray) -> np.ndarray:
+    def estimation_influence(self, problem: Problem, terms: np.ndarray) -> np.ndarray:
         """Return the influence that fitting the GLMs has on sums of weighted `terms`."""
         free, score = terms * ~self.truncated, np.clip(self.propensity, 1e-12, 1 - 1e-12)
         by_score = free * np.column_stack([1 / (1 - score), -1 / score])
         if problem.estimand == "att":
             by_score = np.column_stack([by_score[:, 0] + terms[:, 0] / score, np.zeros(len(score))])
-        errors = problem.models["treatment"].error([by_score])
+        influence = problem.models["treatment"].influence([by_score])
         if missing := problem.models.get("missing"):
-            errors += missing.error([-free / np.maximum(missing.predictions[0], 1e-12)[:, None]])
-        return errors
+            influence += missing.influence(
+                [-free / np.maximum(missing.predictions[0], 1e-12)[:, None]]
+            )
+        return influence
 
 
 def _floors(bounds: Any, arms: np.ndarray) -> tuple[float, float]:

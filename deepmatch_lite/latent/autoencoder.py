@@ -12,9 +12,9 @@ import torch
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from ..covariates import Covariate, Encoded, describe, encode
-from ..files import replacing
-from ..table import check_choice, check_count, check_table
+from ..core.checks import check_choice, check_count, check_table
+from ..core.encoding import Covariate, Encoded, describe, encode
+from ..core.files import replacing
 from .network import Network
 from .training import Rows, Trainer
 

@@ -1,1 +1,1 @@
-"""Matching: distances, neighbour search, assignment, balance and effects."""
+"""The matching methods."""

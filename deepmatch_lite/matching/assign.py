@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .line import match_on_line, sort_units
-from .neighbours import Caliper
-from .optimal import match_optimally
-from .space import Sites, match_in_space, row_keys
+from .search.line import match_on_line, sort_units
+from .search.neighbours import Caliper
+from .search.optimal import match_optimally
+from .search.space import Sites, match_in_space, row_keys
 from .units import Units
 
 ORDERS = ("largest", "smallest", "data", "random", "closest", "optimal")
@@ -52,7 +52,7 @@ def assign(
     queue = np.flatnonzero(units.treated) if order == "data" else units.shuffled(units.treated)
     if score is not None and order in ("largest", "smallest"):
         keys = score[queue] * (-1 if order == "largest" else 1)
-        queue = queue[sort_units(keys, np.zeros(len(queue), dtype=int), units.lottery[queue])]
+        queue = queue[sort_units(keys, np.zeros(len(queue), dtype=int), units.tie_breaker[queue])]
     optimal, closest = order == "optimal" and not replace, order == "closest"
     ratio = min(ratio, int(np.count_nonzero(~units.treated)))
 
@@ -62,7 +62,15 @@ def assign(
     if on_line and not optimal:
         line = np.ascontiguousarray(points[:, 0], dtype=float)
         chosen = match_on_line(
-            line, units.treated, units.strata, units.lottery, queue, closest, width, ratio, replace
+            line,
+            units.treated,
+            units.strata,
+            units.tie_breaker,
+            queue,
+            closest,
+            width,
+            ratio,
+            replace,
         )
         if replace:
             _share_ties(chosen, units, line)

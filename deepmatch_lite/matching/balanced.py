@@ -8,10 +8,10 @@ is Zubizarreta's idea (2012, 2014); here a local search stands in for integer pr
 
 import numpy as np
 
+from ..inference.balance import Comparison
 from .assign import Pairs
-from .balance import Comparison
-from .neighbours import nearest
-from .swaps import Summaries, fill_norms, prices_of, residual_of, sweep
+from .search.neighbours import nearest
+from .search.swaps import Summaries, fill_norms, prices_of, residual_of, sweep
 from .units import Units
 
 # Each kind of summary has about this total variance, against 1 for the covariates themselves.
@@ -31,7 +31,7 @@ def rebalance(
     summaries = _summarise(comparison, latent)
     latent *= _DISTANCE**0.5
 
-    order = np.argsort(units.lottery[start.treated])
+    order = np.argsort(units.tie_breaker[start.treated])
     treated, control = start.treated[order], start.control[order]
     holder = np.full(len(points), -1)
     holder[control] = np.arange(len(control))

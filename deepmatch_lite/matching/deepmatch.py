@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..covariates import encode
-from ..positivity import check_ranges
-from ..table import Names, check_choice
-from .annoy_rounds import NEIGHBOURS, match_as_published
+from ..core.checks import Names, check_choice, given_points
+from ..core.encoding import encode
+from ..core.positivity import check_ranges
+from ..inference.balance import Comparison
+from .as_published import NEIGHBOURS, match_as_published
 from .assign import Pairs, assign
-from .balance import Comparison
 from .balanced import rebalance
-from .distances import given_points
 from .result import Match
 from .units import Units
 
@@ -117,7 +116,7 @@ def _fitted_encoder(encoder: Any, units: Units, seed: int) -> Any:
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
-    from ..learners import seeded
+    from ..core.learners import seeded
 
     if encoder is None:
         from ..latent.autoencoder import Autoencoder
@@ -126,7 +125,9 @@ def _fitted_encoder(encoder: Any, units: Units, seed: int) -> Any:
     try:
         check_is_fitted(encoder)
     except NotFittedError:
-        return seeded(encoder, seed).fit(units.data[units.names].iloc[np.argsort(units.lottery)])
+        return seeded(encoder, seed).fit(
+            units.data[units.names].iloc[np.argsort(units.tie_breaker)]
+        )
     trained_on = set(getattr(encoder, "feature_names_in_", units.names))
     if different := sorted(map(str, trained_on ^ set(units.names))):
         raise ValueError(

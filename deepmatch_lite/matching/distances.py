@@ -3,50 +3,43 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..covariates import Encoded, encode, formula_table
-from ..formula import formula_matrix
-from ..glm import expit, fit_glm
-from ..linalg import whitener
-from ..positivity import PositivityError, check_overlap
+from ..core.encoding import Encoded, column_labels, encode, formula_table
+from ..core.formula import formula_matrix
+from ..core.linalg import whitener
+from ..core.nuisance import Learning
+from ..core.positivity import PositivityError, check_overlap
+from ..core.propensity import fit_propensity, logit_of
+from ..core.regression import expit
 from .units import Units
 
 #: The most numbers that a covariate distance may hold in memory, at 8 bytes each.
 MAX_CELLS = 400_000_000
 
 
-def fit_propensity(units: Units, model: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def propensity_scores(units: Units, model: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Fit the propensity model, and return the logit of the score and the score."""
+    learning = None
     if isinstance(model, str):
         x: Any = formula_matrix(model, formula_table(units.data, units.covariates))[0]
     else:
-        x = encode(units.data, units.covariates).matrix()
-    if model is None or isinstance(model, str):
-        logit = fit_glm(x, units.treated, "binomial").linear(x)
-    else:
-        score = _learned_score(model, x, units, seed)
-        score = np.clip(score.astype(float), 1e-12, 1 - 1e-12)
-        logit = np.log(score / (1 - score))
+        encoded = encode(units.data, units.covariates)
+        x = encoded.matrix()
+    if model is not None and not isinstance(model, str):
+        from ..core.learners import is_linear
+
+        if not hasattr(model, "predict_proba"):
+            raise ValueError(
+                f"model must be a formula or a classifier with predict_proba; got {model!r}."
+            )
+        folds = np.empty(len(units.treated), dtype=int)
+        folds[np.lexsort((units.tie_breaker, units.treated))] = np.arange(len(folds)) % 5
+        labels = [label for _, label in column_labels(units.covariates)]
+        learning = Learning(model, "model", labels, folds, not is_linear(model), seed)
+    logit = logit_of(fit_propensity(x, units.treated, learning=learning))
     propensity = expit(logit)
     check_overlap(propensity, units.treated)
     return logit, propensity
-
-
-def _learned_score(model: Any, x: Any, units: Units, seed: int) -> np.ndarray:
-    from ..estimators.crossfit import cross_predict
-    from ..learners import final_step
-
-    if not hasattr(model, "predict_proba"):
-        raise ValueError(
-            f"model must be a formula or a classifier with predict_proba; got {model!r}."
-        )
-    folds = None
-    if not type(final_step(model)[0]).__module__.startswith("sklearn.linear_model"):
-        folds = np.empty(len(units.treated), dtype=int)
-        folds[np.lexsort((units.lottery, units.treated))] = np.arange(len(folds)) % 5
-    y = units.treated.astype(float)
-    return cross_predict([model], [x], y, np.ones(len(y)), folds, seed).ravel()
 
 
 def dense_columns(encoded: Encoded) -> np.ndarray:
@@ -83,28 +76,3 @@ def covariate_points(columns: np.ndarray, treated: np.ndarray, distance: str) ->
             "so it separates treated from controls perfectly."
         )
     return points @ whitener(within)
-
-
-def given_points(given: Any, data: pd.DataFrame, argument: str) -> np.ndarray:
-    """Check a user's scores or coordinates. A pandas object is aligned by its index."""
-    if isinstance(given, pd.Series | pd.DataFrame) and not given.index.equals(data.index):
-        if not given.index.is_unique or not data.index.isin(given.index).all():
-            raise ValueError(
-                f"The index of {argument} does not hold each label of data's index once. "
-                "Give it the same labels, or pass a plain array in row order."
-            )
-        given = given.loc[data.index]
-    try:
-        points = np.asarray(given)
-        points = points if points.dtype == np.float32 else points.astype(float, copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{argument} must hold numbers only: {error}") from error
-    if points.ndim not in (1, 2) or len(points) != len(data) or points.size == 0:
-        raise ValueError(
-            f"{argument} must have a score or a row of coordinates for each of the {len(data):,} "
-            f"rows; got shape {points.shape}."
-        )
-    if not np.isfinite([points.min(), points.max()]).all():
-        wrong = np.count_nonzero(~np.isfinite(points))
-        raise ValueError(f"{argument} has {wrong:,} missing or infinite values.")
-    return np.ascontiguousarray(points.reshape(len(data), -1))

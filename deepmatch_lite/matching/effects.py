@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..covariates import Matrix, encode_columns, with_first_column
-from ..design import Design, Sample
-from ..effect import ArmMeans
-from ..glm import GLM, fit_glm, influence, leverage
-from ..linalg import rank
-from ..positivity import check_identified
-from ..table import check_choice, is_binary, numbers
+from ..core.checks import check_choice, is_binary, numbers
+from ..core.encoding import Matrix, encode_columns, with_first_column
+from ..core.linalg import rank
+from ..core.positivity import check_identified
+from ..core.regression import GLM, fit_glm, influence, leverage
+from ..inference.design import Design, Sample
+from ..inference.effect import ArmMeans
 from .assign import Pairs
 from .units import Units
 

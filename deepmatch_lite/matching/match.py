@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..covariates import encode
-from ..positivity import check_ranges
-from ..table import Names, check_choice, check_count, check_positive
+from ..core.checks import Names, check_choice, check_count, check_positive, given_points
+from ..core.encoding import encode
+from ..core.positivity import check_ranges
 from .assign import ORDERS, assign
-from .distances import covariate_points, dense_columns, fit_propensity, given_points
-from .optimal import check_size
+from .distances import covariate_points, dense_columns, propensity_scores
 from .result import Match
+from .search.optimal import check_size
 from .units import Units
 
 _METHODS = {
@@ -109,11 +109,11 @@ def match(
         )
     propensity = None
     if needs_model:
-        logit, propensity = fit_propensity(units, model, seed)
+        logit, propensity = propensity_scores(units, model, seed)
         score = propensity if name == "propensity" else logit
         points = score[:, None] if name in ("propensity", "logit") else points
     if name == "random":
-        points = (pd.util.hash_array(units.lottery) / 2**64)[:, None]
+        points = (pd.util.hash_array(units.tie_breaker) / 2**64)[:, None]
     elif points is None:
         encoded = encode(data, units.covariates)
         points = covariate_points(dense_columns(encoded), units.treated, distance)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..covariates import encode, encode_columns
-from ..design import Design
-from ..effect import Effect
-from ..sensitivity import rosenbaum_bounds
-from ..summary import Summarised
-from ..table import Names, check_choice, check_roles
+from ..core.checks import Names, check_choice, check_roles
+from ..core.display import Summarised
+from ..core.encoding import encode, encode_columns
+from ..inference.balance import Comparison
+from ..inference.design import Design
+from ..inference.effect import Effect
+from ..inference.sensitivity import rosenbaum_bounds
 from .assign import Pairs
-from .balance import Comparison
 from .effects import abadie_imbens_variance, control_shares, matched_means, pairs_with_outcome
 from .units import Units
 

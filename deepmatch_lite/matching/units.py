@@ -1,4 +1,4 @@
-"""The rows to be matched: their arms, exact strata and lottery numbers."""
+"""The rows to be matched: their arms, exact strata and tie-breakers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..covariates import Covariate, describe
-from ..table import (
+from ..core.checks import (
     Names,
     as_names,
     check_count,
@@ -17,13 +16,14 @@ from ..table import (
     group_numbers,
     treated_mask,
 )
+from ..core.encoding import Covariate, describe
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
     """A checked table, with an array entry per row.
 
-    `lottery` settles every tie. It is a seeded hash of the index label, so it has nothing to do
+    `tie_breaker` settles every tie. It is a seeded hash of the index label, so it has nothing to do
     with a row's place in the table or with its values.
     """
 
@@ -33,7 +33,7 @@ class Units:
     exact: list[str]
     treated: np.ndarray
     strata: np.ndarray
-    lottery: np.ndarray
+    tie_breaker: np.ndarray
 
     @classmethod
     def read(
@@ -69,6 +69,11 @@ class Units:
             pd.util.hash_array(labels ^ salt),
         )
 
+    @classmethod
+    def of(cls, treated: pd.Series, seed: int) -> "Units":
+        """Return units with a treatment and nothing else, for `assign` to pair on any points."""
+        return cls.read(treated.to_frame("treated"), "treated", None, None, None, seed)
+
     @property
     def names(self) -> list[str]:
         """The covariates' names."""
@@ -81,9 +86,9 @@ class Units:
         return treated, everyone - treated
 
     def shuffled(self, mask: np.ndarray) -> np.ndarray:
-        """Return the marked rows in lottery order."""
+        """Return the marked rows in the order of their tie-breakers."""
         rows = np.flatnonzero(mask)
-        return rows[np.argsort(self.lottery[rows])]
+        return rows[np.argsort(self.tie_breaker[rows])]
 
     def by_stratum(self, queue: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield, for each stratum with both arms, its places in `queue` and its controls' rows."""

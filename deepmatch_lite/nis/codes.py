@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import pandas as pd
 
-from ..table import check_choice
+from ..core.checks import check_choice
 
 _DESCRIPTIONS = "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_{}.txt"
 

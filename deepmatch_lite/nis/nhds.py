@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files import project_folder
+from ..core.files import project_folder
 from .codes import listed
 from .features import CodeLists
 from .records import Records

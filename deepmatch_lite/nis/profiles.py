@@ -55,7 +55,7 @@ TRAITS = {
 # fmt: on
 
 
-class Arm(NamedTuple):
+class ArmProfile(NamedTuple):
     """One arm of a simulated study. `mixture` weighs the authors' six arms into its profile."""
 
     mixture: np.ndarray
@@ -75,20 +75,24 @@ _PRINCIPAL = 3060 / 123_867
 _WITH_FIBRILLATION = {k: v * (1 - _PRINCIPAL) for k, v in _STROKES.items()} | {"427.31": _PRINCIPAL}
 STUDIES = {
     "DVT": (
-        Arm(_ARM[1], 145_260, 0.0415, {"453.41": 0.682, "453.42": 0.29, "453.2": 0.028}, {}),
-        Arm(_ARM[0], 3678, 0.0334, {"453.41": 0.841, "453.42": 0.1, "453.2": 0.059}, {"99.10": 1}),
+        ArmProfile(_ARM[1], 145_260, 0.0415, {"453.41": 0.682, "453.42": 0.29, "453.2": 0.028}, {}),
+        ArmProfile(
+            _ARM[0], 3678, 0.0334, {"453.41": 0.841, "453.42": 0.1, "453.2": 0.059}, {"99.10": 1}
+        ),
     ),
     "CAROTID": (
-        Arm(_ARM[3], 39_604, 0.0035, {"433.10": 1}, {"38.12": 1}),
-        Arm(_ARM[2], 11_524, 0.0192, {"433.10": 1}, {"00.61": 1, "00.63": 0.95, "38.12": 0.01}),
+        ArmProfile(_ARM[3], 39_604, 0.0035, {"433.10": 1}, {"38.12": 1}),
+        ArmProfile(
+            _ARM[2], 11_524, 0.0192, {"433.10": 1}, {"00.61": 1, "00.63": 0.95, "38.12": 0.01}
+        ),
     ),
     "STROKE": (
-        Arm((_ARM[5] - _HIDDEN * _ARM[4]) / (1 - _HIDDEN), 430_719, 0.0682, _STROKES, {}),
-        Arm(_ARM[4], 123_867, 0.1058, _WITH_FIBRILLATION, {}),
+        ArmProfile((_ARM[5] - _HIDDEN * _ARM[4]) / (1 - _HIDDEN), 430_719, 0.0682, _STROKES, {}),
+        ArmProfile(_ARM[4], 123_867, 0.1058, _WITH_FIBRILLATION, {}),
     ),
 }
 #: The other adult stays, which belong to no study, out of the authors' 17,369,821.
-OTHERS = Arm(
+OTHERS = ArmProfile(
     _ARM[1], 16_615_169, 0.02, dict.fromkeys(["486", "038.9", "715.36", "599.0"], 0.25), {}
 )
 

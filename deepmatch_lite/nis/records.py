@@ -10,8 +10,8 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
-from ..summary import Summarised
-from ..table import check_choice, check_count
+from ..core.checks import check_choice, check_count
+from ..core.display import Summarised
 from .delivery import file_literal
 from .store import stored_files
 
@@ -24,7 +24,7 @@ def _known(fields: str) -> dict[str, str]:
 
 
 #: For each set of rules, the reasons for exclusion in order, each with what a stay must satisfy.
-RULES = {
+EXCLUSIONS = {
     "paper": {"age under 18 or missing": "AGE >= 18"}
     | _known("FEMALE ZIPINC_QRTL TRAN_IN ELECTIVE AMONTH AWEEKEND PL_NCHS"),
     "authors": {"from 2015": "YEAR <= 2014", "age under 19 or missing": "AGE >= 19"}
@@ -105,7 +105,7 @@ class Records(Summarised):
         neighbours, so that no such count is shown or follows by subtraction, here or from the
         table of the other rules.
         """
-        counts, reasons = self._remaining, ["all stays", *RULES[self.rules]]
+        counts, reasons = self._remaining, ["all stays", *EXCLUSIONS[self.rules]]
         shown = [len(counts) - 1]  # from the end, keep each count that is far enough from the last
         for step in reversed(range(len(counts) - 1)):
             if not _small(counts[step] - counts[shown[0]]) and not _small(counts[0] - counts[step]):
@@ -141,7 +141,7 @@ class Records(Summarised):
 
         :meta private:
         """
-        kept = " AND ".join([*RULES[self.rules].values(), f"({condition})"])
+        kept = " AND ".join([*EXCLUSIONS[self.rules].values(), f"({condition})"])
         return self._query(f"SELECT * FROM stays WHERE {kept} ORDER BY YEAR, KEY_NIS", values)
 
     def sample(self, n: int, seed: int = 0) -> "Records":
@@ -150,7 +150,10 @@ class Records(Summarised):
         A seed gives the same stays within one version of DuckDB.
         """
         check_count("n", n)
-        kept, order = " AND ".join(RULES[self.rules].values()), "hash(YEAR, KEY_NIS, ?::BIGINT)"
+        kept, order = (
+            " AND ".join(EXCLUSIONS[self.rules].values()),
+            "hash(YEAR, KEY_NIS, ?::BIGINT)",
+        )
         query = f"SELECT * FROM stays WHERE {kept} ORDER BY {order} LIMIT {n}"
         return replace(self, _stays=self._query(query, [seed]))
 
@@ -167,7 +170,7 @@ class Records(Summarised):
 
     @cached_property
     def _remaining(self) -> list[int]:
-        rules = ["true", *RULES[self.rules].values()]
+        rules = ["true", *EXCLUSIONS[self.rules].values()]
         counts = [
             f"count(*) FILTER ({' AND '.join(rules[: k + 1])}) AS n{k}" for k in range(len(rules))
         ]

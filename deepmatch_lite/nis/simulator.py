@@ -10,11 +10,11 @@ import pyarrow as pa
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from ..glm import expit
-from ..table import check_choice, check_count, check_positive
+from ..core.checks import check_choice, check_count, check_positive
+from ..core.regression import expit
 from .codes import code_table, in_ccs, listed
 from .features import CCS_FEATURES, CODE_FEATURES
-from .profiles import AGES, COMPLICATIONS, OTHERS, SEVERITY, STUDIES, TRAITS, Arm
+from .profiles import AGES, COMPLICATIONS, OTHERS, SEVERITY, STUDIES, TRAITS, ArmProfile
 from .records import Records
 
 #: The most stays, which take about 5 GB.
@@ -81,7 +81,7 @@ def simulate(
     return Records(table, "paper", "simulated")
 
 
-def _arm(key: str | None, treated: int) -> Arm:
+def _arm(key: str | None, treated: int) -> ArmProfile:
     return STUDIES[key][treated] if key else OTHERS
 
 

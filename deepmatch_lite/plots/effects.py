@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, NullLocator
 
-from ..effect import Effect
+from ..inference.effect import Effect
 from .style import axes, colour, literal
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from python_calamine import CalamineWorkbook
 
-from ..table import check_choice
+from ..core.checks import check_choice
 from .values import MISSING, example, is_number, without
 
 _HEAD = 200  # the rows that settle the separator and the header

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 from python_calamine import CalamineError
 
-from ..table import Names, check_choice, check_count
+from ..core.checks import Names, check_choice, check_count
 from .cells import delimited_cells, named_cells, workbook_cells
 from .values import MISSING, OTHER_MARK, interpret
 

@@ -1,12 +1,9 @@
 """The studies that the book replicates."""
 
-from .benchmark import benchmark
-from .clinical import CAROTID, DESIGN, DVT, EVERYONE, STROKE, Study
-from .findings import Findings
-from .pipeline import METHODS, analyse
+from .clinical.cohorts import CAROTID, DESIGN, DVT, EVERYONE, STROKE, Study
+from .clinical.findings import Findings
+from .clinical.pipeline import METHODS, analyse
 from .plasmode import Plasmode
-from .report import replication_report
-from .scorecard import Scorecard
 from .simulations import (
     curved_study,
     double_robustness,
@@ -14,7 +11,10 @@ from .simulations import (
     matching_coverage,
     tmle_coverage,
 )
-from .synthetic import Synthetic
+from .synthetic.benchmark import benchmark
+from .synthetic.generator import Synthetic
+from .synthetic.scorecard import Scorecard
+from .verdicts import replication_report
 
 __all__ = [
     "CAROTID",

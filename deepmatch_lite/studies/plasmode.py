@@ -10,19 +10,20 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..covariates import encode_columns
-from ..effect import Effect
+from ..core.checks import check_choice, check_count
+from ..core.encoding import encode_columns
+from ..core.propensity import fit_propensity, logit_of
+from ..core.regression import fit_glm
 from ..estimators.api import tmle
-from ..glm import fit_glm
+from ..inference.effect import Effect
 from ..matching.deepmatch import deepmatch
 from ..matching.match import match
 from ..matching.result import Match
 from ..nis.codes import code_table
 from ..nis.features import CodeLists, conditions
 from ..nis.records import Records
-from ..table import check_choice, check_count
-from .pipeline import code_learner
-from .rivals import best_ridge
+from .clinical.pipeline import code_learner
+from .synthetic.comparators import best_ridge
 
 #: The exposures that balanced matching was developed on, and that must not judge it.
 DEVELOPMENT = ("4280", "5849", "42731")
@@ -140,7 +141,7 @@ class Plasmode:
         data, x = pd.concat([cohort, pd.DataFrame(deaths)], axis=1), _columns(cohort)
 
         def on_score(columns: Any, ridge: float) -> Match:
-            logit = fit_glm(columns, treated, "binomial", ridge=ridge).linear(columns)
+            logit = logit_of(fit_propensity(columns, treated, ridge=ridge))
             return match(data, "treated", distance=logit)
 
         blind: dict[str, Callable[[], Match]] = {

@@ -8,11 +8,12 @@ from pathlib import Path
 import pandas as pd
 from joblib import parallel_config
 
-from ..files import project_folder
-from . import private, report, runs, simulations
-from .benchmark import benchmark
-from .recorded import Cell, Job, record
-from .synthetic import Synthetic
+from ..core.files import project_folder
+from . import simulations, verdicts
+from .clinical import licensed, runs
+from .recording import Cell, Job, record
+from .synthetic.benchmark import benchmark
+from .synthetic.generator import Synthetic
 
 #: Random subsets of each size, for each kind of data set. The paper drew 500.
 REPEATS = {"ordinal": 50, "categorical": 25}
@@ -91,8 +92,8 @@ def main(arguments: list[str] | None = None) -> None:
         for name in ("out", "cache", "jobs", "dask"):
             if options.tables or getattr(options, name) != parser.get_default(name):
                 raise ValueError("With licensed files, only --device and --repeats apply.")
-        table = private.licensed_table(options.nis, device=options.device, draws=options.repeats)
-        print(report.export(private.private_folder(), table))
+        table = licensed.licensed_table(options.nis, device=options.device, draws=options.repeats)
+        print(verdicts.export(licensed.private_folder(), table))
     except ValueError as error:
         parser.exit(2, f"{error}\n")
 
@@ -112,7 +113,7 @@ def _public(options: argparse.Namespace) -> None:
             command, alone = f"make replicate ARGS='{name}{extra}'", name == "clinical"
             record(options.out / f"{name}.csv", *known[name], command, options.jobs, alone)
     if options.out.resolve() == project_folder() / "data/results":
-        report.export(options.out)
+        verdicts.export(options.out)
 
 
 if __name__ == "__main__":

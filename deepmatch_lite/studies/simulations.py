@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..effect import Effect
+from ..core.regression import expit
 from ..estimators.api import gcomp, ipw, tmle
-from ..glm import expit
+from ..inference.effect import Effect
 from ..matching.deepmatch import deepmatch
 from ..matching.match import match
-from .synthetic import OUTCOME_SHAPES, Synthetic
+from .synthetic.generator import OUTCOME_SHAPES, Synthetic
 
 #: The lecture's three wrong pairs of (outcome, treatment) models for `exercise_study`.
 MISSPECIFIED = {

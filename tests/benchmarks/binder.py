@@ -52,6 +52,6 @@ def chapters():
 
 if __name__ == "__main__":
     table = chapters()
-    from deepmatch_lite.studies.recorded import save
+    from deepmatch_lite.studies.recording import save
 
     save(ROOT / "data/results/chapters.csv", table, "make binder")

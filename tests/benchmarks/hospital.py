@@ -161,7 +161,7 @@ def sparse_epoch():
 def dense_epoch():
     import plain_autoencoder
 
-    from deepmatch_lite.covariates import encode_columns
+    from deepmatch_lite.core.encoding import encode_columns
 
     return plain_autoencoder.train(
         encode_columns(code_table(), VOCABULARY).indicators.toarray(), True, 3

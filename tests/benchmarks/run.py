@@ -19,9 +19,9 @@ from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
 
 import deepmatch_lite as dm
-from deepmatch_lite.covariates import encode_columns
-from deepmatch_lite.matching.annoy_rounds import TREES
-from deepmatch_lite.studies.recorded import save
+from deepmatch_lite.core.encoding import encode_columns
+from deepmatch_lite.matching.as_published import TREES
+from deepmatch_lite.studies.recording import save
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]

@@ -1,0 +1,93 @@
+"""What the chapters on hospital stays use to fetch their results and to show them."""
+
+import pandas as pd
+
+from ..nis.disclosure import STEP, Disclosure
+from ..nis.records import SOURCES, Records
+from ..nis.simulator import simulate
+from ..studies import Findings, Study
+from ..studies.clinical.licensed import licensed_records, licensed_table
+from ..studies.clinical.runs import CELLS
+from . import display
+from .figures import VERSIONS, readable
+
+
+def findings(
+    study: Study, nis_path: str | None = None, table: str = "clinical", quiet: bool = False
+) -> dict[str, Findings]:
+    """Return a study's results by version: from licensed files if given, or else as recorded."""
+    if nis_path:
+        rows = licensed_table(nis_path, [cell for cell in CELLS if cell["study"] == study.key])
+        display.say(
+            f"""
+            **{SOURCES["licensed"]}.** Counts are rounded to the nearest {STEP}, and ratios to two
+            digits. A ratio that rests on under {STEP} deaths in an arm is left out.
+            """
+        )
+    else:
+        rows = display.recorded(table, quiet)
+    rows = rows[rows["study"] == study.key]
+    return {v: Findings.from_tidy(rows[rows["version"] == v]) for v in study.versions}
+
+
+def show_sizes(versions: dict[str, Findings]) -> None:
+    """Show each version's stays and deaths."""
+    sizes = pd.concat({VERSIONS[name]: found["sizes"] for name, found in versions.items()})
+    headers = {"stays": "Stays", "deaths": "Deaths", "unknown": "Death unknown"}
+    display.show(sizes.rename(columns=headers), 0, next(iter(versions.values())).label)
+
+
+def show_effects(found: Findings, table: str = "effects") -> None:
+    """Show each method's risk ratio, with its interval and E-values."""
+    headers = {"estimate": "Risk ratio", "ci_low": "95% from", "ci_high": "to"}
+    if table == "effects":
+        headers |= {"e_value": "E-value", "e_value_ci": "Interval's E-value"}
+        if (found[table]["kept"] < 0.995).any():
+            headers["kept"] = "Treated kept"
+    rows = found[table].drop(index=["TMLE"] * (table == "weekend"), errors="ignore")
+    display.show(rows[list(headers)].rename(columns=headers), 2, found.label)
+
+
+def show_table_one(found: Findings, features: list[str], method: str = "balanced") -> None:
+    """Show some features' means and standardised differences, before and after one method."""
+    means, smd = (
+        found[name].reindex(index=features, columns=["treated", "crude", method])
+        for name in ("means", "smd")
+    )
+    columns = {
+        "Treated": means["treated"],
+        "All controls": means["crude"],
+        f"Controls, {method}": means[method],
+        "SMD before": smd["crude"],
+        "SMD after": smd[method],
+    }
+    display.show(pd.DataFrame(columns).rename(index=readable), 2, found.label)
+
+
+def records(nis_path: str | None, n: int, seed: int) -> Records:
+    """Return all the licensed stays if there are any, or else `n` simulated ones."""
+    return licensed_records(nis_path) if nis_path else simulate(n, seed)
+
+
+def show_counts(counts: pd.DataFrame, source: Records) -> None:
+    """Show counts of stays, rounded if they are licensed."""
+    licensed = source.source == "licensed"
+    caption = SOURCES[source.source] + licensed * f", to the nearest {STEP}"
+    display.show(Disclosure(licensed).count(counts.astype(float)), 0, caption)
+
+
+def show_claims(claims: pd.DataFrame) -> None:
+    """Show the replication report, with each figure and its interval in one cell."""
+
+    def figure(row: pd.Series) -> str:
+        size = abs(row["ours"])
+        ours, low, high = (
+            f"{row[k]:z,.{0 if size >= 20 else 2}f}" for k in ("ours", "ci_low", "ci_high")
+        )
+        return "" if pd.isna(size) else ours + f" ({low} to {high})" * pd.notna(row["ci_low"])
+
+    table = claims.assign(ours=claims.apply(figure, axis=1)).set_index("claim")
+    for (source, data), rows in table.groupby(["source", "data"], sort=False):
+        columns = ["verdict", "published", "ours", "rule"]
+        caption = source + f". Our data: {data}" * bool(data)
+        display.show(rows[columns].rename(columns=str.capitalize), caption=caption)

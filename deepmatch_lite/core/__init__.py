@@ -1,0 +1,1 @@
+"""What every method needs: checks, encoding, formulas, regression and the propensity fit."""

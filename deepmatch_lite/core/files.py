@@ -1,0 +1,37 @@
+"""Where the book keeps its files, and how one is written whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def project_folder() -> Path:
+    """Return the clone of the book that we are in or were installed from, or else this folder."""
+    places = [Path.cwd(), *Path.cwd().parents, Path(__file__).parents[2]]
+    marker = "deepmatch_lite/__init__.py"
+    places = [place for place in places if (place / "data/results").is_dir()]
+    return next((place for place in places if (place / marker).exists()), Path.cwd())
+
+
+def result_file(name: str) -> Path:
+    """Return a recorded table's path."""
+    path = project_folder() / "data/results" / f"{name}.csv"
+    if not path.exists():
+        raise ValueError(
+            f"data/results/{name}.csv is missing; run this inside a clone of the book."
+        )
+    return path
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the block has succeeded."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,111 @@
+"""Nuisance models: the regressions of outcome, treatment or missingness on the covariates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .checks import is_binary
+from .encoding import Matrix
+from .regression import GLM, Family, fit_glm, influence
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """A fitted model's predictions, by version of its columns and row.
+
+    Version 0 has each row as observed. A model that takes the treatment has a version 1, with
+    every treatment reversed. `glm` is set for a regression fitted once on all rows, and `learner`
+    for a scikit-learn estimator.
+    """
+
+    predictions: np.ndarray
+    versions: list[Matrix]
+    target: np.ndarray
+    weights: np.ndarray
+    glm: GLM | None = None
+    learner: Any = None
+
+    def influence(self, sensitivities: list[np.ndarray]) -> np.ndarray:
+        """Return each row's influence, through this GLM's coefficients, on the two arm means.
+
+        `sensitivities` holds, by version, each mean's derivative by each row's prediction.
+        """
+        assert self.glm is not None
+        gradients = np.zeros((len(self.glm.coefficients), 2))
+        for x, sensitivity in zip(self.versions, sensitivities, strict=False):
+            linear = sensitivity * self.glm.slope(x)[:, None]
+            gradients += np.vstack([linear.sum(axis=0), x.T @ linear])
+        known = ~np.isnan(self.target)
+        y = np.where(known, self.target, 0)
+        return influence(self.glm, self.versions[0], y, self.weights * known, gradients)
+
+
+def regress(x: Matrix, y: np.ndarray, weights: np.ndarray, ridge: float = 0.0) -> GLM:
+    """Fit a logistic regression to a 0/1 outcome, or else a linear one, where it is known."""
+    family: Family = "binomial" if is_binary(y) else "gaussian"
+    return fit_glm(x, np.nan_to_num(y), family, weights * ~np.isnan(y), ridge=ridge)
+
+
+def fit_regression(
+    versions: list[Matrix],
+    target: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray | None = None,
+    ridge: float = 0.0,
+) -> Nuisance:
+    """Fit a GLM on all rows or, given each row's fold, on the rows outside it."""
+    if folds is None:
+        glm = regress(versions[0], target, weights, ridge)
+        predictions = np.stack([glm.predict(x) for x in versions])
+        return Nuisance(predictions, versions, target, weights, glm)
+    predictions = np.empty((len(versions), len(target)))
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        glm = regress(versions[0], target, weights * ~held_out, ridge)
+        predictions[:, held_out] = [glm.predict(x[held_out]) for x in versions]
+    return Nuisance(predictions, versions, target, weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """How a learner is to be fitted.
+
+    `folds` has each row's fold. A Super Learner always chooses its weights on them, but any
+    learner's predictions are held out only if `cross_fit`. `labels` names the columns, and `role`
+    is the argument that the learner was given as, for messages.
+    """
+
+    learner: Any
+    role: str
+    labels: list[str]
+    folds: np.ndarray
+    cross_fit: bool
+    seed: int
+
+    def fit(self, versions: list[Matrix], target: np.ndarray, weights: np.ndarray) -> Nuisance:
+        """Fit a copy of the learner on `versions[0]`, and predict every version."""
+        from sklearn.base import clone
+
+        from .crossfit import check_learner, cross_predict
+
+        check_learner(self.learner, target, f"{self.role}, if not a formula,")
+        model = clone(self.learner)
+        if not hasattr(model, "cross_fit"):
+            folds = self.folds if self.cross_fit else None
+            predictions = cross_predict([model], versions, target, weights, folds, self.seed)
+            return Nuisance(predictions[..., 0], versions, target, weights, learner=model)
+        predictions = model.cross_fit(versions, target, weights, self.folds)
+        if not self.cross_fit:
+            predictions = refit(model, versions, target, weights, self.seed)
+        return Nuisance(predictions, versions, target, weights, learner=model)
+
+
+def refit(
+    learner: Any, versions: list[Matrix], y: np.ndarray, weights: np.ndarray, seed: int
+) -> np.ndarray:
+    """Predict from one fit on all rows. A Super Learner keeps the weights that it has chosen."""
+    from .crossfit import cross_predict
+
+    shares, learners = zip(*getattr(learner, "chosen_", [(1.0, learner)]), strict=True)
+    return cross_predict(learners, versions, y, weights, None, seed) @ np.array(shares)

@@ -1,0 +1,1 @@
+"""From weights or influence values to balance tables, effects and intervals."""

@@ -1,0 +1,1 @@
+"""The compiled loops that find neighbours and assign pairs."""

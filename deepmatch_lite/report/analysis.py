@@ -1,0 +1,153 @@
+"""Matching and TMLE for a reader's table, by methods that suit its size."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from .. import __version__
+from ..estimators.api import tmle
+from ..estimators.result import Fit
+from ..inference.effect import Effect
+from ..matching.deepmatch import deepmatch
+from ..matching.match import match
+from ..matching.result import Match
+from .columns import unused
+from .roles import PreparedTable
+
+#: Balanced matching searches blocks of about this many rows, so its time grows only in proportion.
+BLOCK_ROWS = 20_000
+LARGE_ROWS = 150_000
+
+
+def match_study(study: PreparedTable, seed: int = 0) -> tuple[Match, str]:
+    """Give every treated row a control, without the outcome, and say how in a sentence.
+
+    Balanced matching needs controls to spare. Where there are under two for each treated row, or
+    where it fails and reusing controls does better, propensity scores are matched with replacement.
+
+    Examples
+    --------
+    >>> from deepmatch_lite.report import prepare
+    >>> table = dm.datasets.nhefs().eval("smokes = 1 - qsmk")
+    >>> matched, how = match_study(prepare(table, "smokes", "death", "age,sex"))
+    >>> matched.replace, len(matched.unmatched)
+    (True, 0)
+    """
+    data, arm = study.data, study.data[study.treatment]
+
+    def reusing(why: str) -> tuple[Match, str]:
+        settings: dict[str, Any] = {"distance": "logit", "replace": True, "seed": seed}
+        return match(data, study.treatment, study.covariates, **settings), (
+            "Each treated row was matched to the control nearest in the logit of a logistic "
+            f"propensity score, with replacement, because {why}."
+        )
+
+    if arm.mean() > 1 / 3:
+        return reusing("there were fewer than two controls for each")
+    from ..latent.autoencoder import Autoencoder
+
+    how = "Treated rows were matched 1:1, without replacement, by balanced latent matching"
+    encoder, block = Autoencoder(progress=False, seed=seed), None
+    if (blocks := len(data) // BLOCK_ROWS) > 1:
+        # Dealt in turn within each arm, so that every block has the whole table's share of treated.
+        shuffled = arm.sample(frac=1, random_state=seed)
+        blocks = min(blocks, max(1, int(arm.sum()) * len(data) // 50_000_000))
+        block = unused("block", data)
+        data = data.assign(**{block: shuffled.groupby(shuffled).cumcount() % blocks})
+        encoder.set_params(latent=16, epochs=30)
+        encoder.fit(data.loc[shuffled.index[:BLOCK_ROWS], study.covariates])
+        how += (
+            f". To save time, the autoencoder had {encoder.latent} dimensions and was trained on "
+            f"{BLOCK_ROWS:,} random rows"
+        ) + f", and pairs were sought within {blocks} random blocks" * (blocks > 1)
+    first = deepmatch(
+        data, study.treatment, study.covariates, encoder=encoder, exact=block, seed=seed
+    )
+
+    def worst(matched: Match) -> float:
+        return study.balance(matched)["smd_after"].abs().max()
+
+    if (gap := worst(first)) > 0.1:
+        second = reusing(f"balanced matching left a standardised difference of {gap:.2f}")
+        if worst(second[0]) < gap:
+            return second
+    return first, f"{how}."
+
+
+def fit_tmle(study: PreparedTable, seed: int = 0) -> Fit:
+    """Estimate the effect on the treated by TMLE.
+
+    Memory sets the terms for a large table: two folds, one thread, since each holds its own copies
+    of the rows, and one column for a categorical covariate, which boosting can still split.
+    """
+    data, roles = study.data, (study.outcome, study.treatment, study.covariates)
+    settings: dict[str, Any] = {"estimand": "att", "design": study.design, "seed": seed}
+    if len(data) <= LARGE_ROWS:
+        return tmle(data, *roles, **settings)
+    labels = data[study.covariates].select_dtypes("category")
+    shares = {name: data.groupby(name)[study.treatment].transform("mean") for name in labels}
+    with threadpool_limits(1):
+        fit = tmle(data.assign(**shares), *roles, folds=2, **settings)
+    note = "To save memory, each category entered the learners as its share of treated rows."
+    return replace(fit, notes=fit.notes + (note,) * bool(shares))
+
+
+def estimates(study: PreparedTable, matched: Match, fit: Fit) -> dict[str, dict[str, Effect]]:
+    """Return the effects by measure and method: a difference and, where defined, a risk ratio."""
+    options: dict[str, Any] = {"design": study.design, "missing": "drop"}
+    name = "Propensity matching" if matched.replace else "Balanced matching"
+
+    def both(measure: str) -> dict[str, Effect]:
+        return {
+            name: matched.effect(study.outcome, measure, **options),
+            "TMLE": fit.effect(measure),
+        }
+
+    effects = {"difference": both("difference")}
+    if study.binary:
+        try:
+            effects["risk_ratio"] = both("risk_ratio")
+        except ValueError as error:
+            warnings.warn(f"Only the difference is reported. {error}", stacklevel=2)
+    return effects
+
+
+def methods(
+    study: PreparedTable, matched: Match, how: str, fit: Fit, confirmed: bool, seed: int
+) -> str:
+    """Return a methods paragraph that describes what was done."""
+    uses, sizes = study.columns["Use"], matched.tidy()
+    used = study.columns[uses.str.startswith("adjusted for")]
+    parts = [
+        f"We estimated the average effect of {study.treatment} on {study.outcome} among the "
+        f"treated, from {sizes.loc['treated', 'all']:,} treated rows and "
+        f"{sizes.loc['control', 'all']:,} controls. We adjusted for {', '.join(used.index)}.",
+        "All were recorded before treatment."
+        if confirmed
+        else "[UNCONFIRMED: nobody has checked that these were recorded before treatment.]",
+    ]
+    if gaps := list(used.index[used["Missing"] > 0]):
+        parts.append(
+            f"Missing values of {', '.join(gaps)} were marked by an indicator, and missing "
+            "numbers were set to the median."
+        )
+    parts += [
+        how,
+        "The largest absolute standardised mean difference after matching was "
+        f"{study.balance(matched)['smd_after'].abs().max():.2f}. We estimated the same effect by "
+        f"targeted maximum likelihood (TMLE), cross-fitted in {fit.folds} folds, with Super "
+        f"Learners ({'; '.join(fit.risks['outcome'].index)}).",
+        *(note for note in fit.notes if "default library" not in note),
+    ]
+    if study.data[study.outcome].isna().any():
+        parts.append("The matched estimate leaves out pairs with an unknown outcome.")
+    if study.design:
+        roles = (f"{role} {name}" for role, name in vars(study.design).items() if name in uses)
+        parts.append(f"Both analyses allow for the survey design ({', '.join(roles)}).")
+    parts.append(
+        "Intervals are normal, at 95%, and E-values measure sensitivity to unrecorded confounding. "
+        f"We used deepmatch-lite {__version__}, with seed {seed}."
+    )
+    return " ".join(parts)

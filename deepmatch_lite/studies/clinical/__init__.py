@@ -1,0 +1,1 @@
+"""The paper's three studies of hospital stays."""

@@ -1,0 +1,71 @@
+"""Running the studies on a licence holder's files, into a folder that git ignores."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ... import __version__
+from ...core.files import project_folder, replacing
+from ...nis.records import Records, load
+from ...nis.store import MANIFEST, convert
+from ..recording import Cell, record
+from .runs import CELLS, study_cell
+
+
+def private_folder() -> Path:
+    """Return the folder for everything that is made from licensed records."""
+    folder = Path(os.environ.get("DEEPMATCH_PRIVATE") or project_folder() / "data/private")
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    return folder
+
+
+def ignored(name: str) -> Path:
+    """Return a folder in the private one, which git ignores even in someone else's repository."""
+    folder = private_folder() / name
+    folder.mkdir(exist_ok=True, mode=0o700)
+    (folder / ".gitignore").write_text("*\n")
+    return folder
+
+
+def work_folder(nis_path: str | Path) -> Path:
+    """Return a folder for these files alone, so that changed files never meet old results."""
+    source = Path(str(nis_path)).expanduser().resolve()
+    if not source.is_dir():
+        raise ValueError(f"{source} is not a folder of NIS files, or a store made from them.")
+    store = (source / MANIFEST).exists()
+    paths = [
+        p for p in source.rglob("*") if store or p.name.lower().startswith(("nis_", "sasload_"))
+    ]
+    files = sorted((p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths if p.is_file())
+    return ignored(sha256(repr((__version__, files)).encode()).hexdigest()[:12])
+
+
+def licensed_records(nis_path: str | Path) -> Records:
+    """Open a store, or HCUP's files, which are converted the first time."""
+    source, store = Path(str(nis_path)).expanduser(), work_folder(nis_path) / "store"
+    if (source / MANIFEST).exists():
+        return load(source)
+    return load(store if store.exists() else convert(source, store))
+
+
+def licensed_table(
+    nis_path: str | Path, cells: Sequence[Cell] = CELLS, **options: Any
+) -> pd.DataFrame:
+    """Return the clinical table for these files, after running any of `cells` that it lacks."""
+    folder = work_folder(nis_path)
+    options, path = {"device": None} | options, folder / "clinical.csv"
+    if options.get("draws") and path.exists():  # drop the cells that made another number of draws
+        table = pd.read_csv(path)
+        draws = table["value"].where(table["column"] == "draws")
+        most = draws.groupby([table["study"], table["version"]]).transform("max")
+        with replacing(path) as scratch:
+            table[most.isna() | (most == options["draws"])].to_csv(scratch, index=False)
+    job = partial(
+        study_cell, records=licensed_records(nis_path), folder=folder / "encoders", **options
+    )
+    return record(path, job, cells, "make replicate NIS=...", alone=True)

@@ -1,0 +1,144 @@
+"""The cells of the recorded tables that concern hospital stays."""
+
+import json
+import sys
+import time
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...core.encoding import describe
+from ...core.files import replacing
+from ...nis.disclosure import STEP
+from ...nis.nhds import read_nhds
+from ...nis.profiles import STUDIES as PROFILES
+from ...nis.records import Records
+from ...nis.simulator import simulate
+from ..plasmode import COVARIATES, Plasmode
+from ..recording import Cell
+from .cohorts import CAROTID, DVT, STROKE
+from .pipeline import analyse
+
+STUDIES = {study.key: study for study in (DVT, CAROTID, STROKE)}
+CELLS: list[Cell] = [
+    {"study": key, "version": version, "seed": 0}
+    for key, study in STUDIES.items()
+    for version in study.versions
+]
+#: Figure 3's draws, for the version of each study that the paper drew. It took 500.
+DRAWS = {("DVT", "published"): 50, ("CAROTID", "published"): 50, ("STROKE", "principal"): 20}
+#: The stays of one simulation of coverage: enough for 20 deaths in each matched arm.
+COVERAGE_STAYS = {"DVT": 30_000, "CAROTID": 20_000, "STROKE": 12_000}
+
+
+def at_paper_size(study: str, seed: int) -> Records:
+    """Simulate as many stays as the paper's cohort has."""
+    return simulate(sum(arm.stays for arm in PROFILES[study]), seed, study)
+
+
+def trained(encoder: Any, inputs: pd.DataFrame, path: Path | None) -> tuple[Any, dict[str, float]]:
+    """Return the encoder fitted, and what that cost. `path` keeps it, while the inputs stay."""
+    if path and path.exists():
+        stored = type(encoder).load(path)
+        if stored.covariates_ == describe(inputs, inputs.columns):
+            return stored, json.loads(path.with_suffix(".json").read_text())
+    started = time.process_time()
+    encoder.fit(inputs)
+    cost = {"seconds": time.process_time() - started, "epochs": len(encoder.history_)}
+    cost["on_gpu"] = float(next(encoder.network_.parameters()).is_cuda)
+    if path:
+        with replacing(path.with_suffix(".json")) as scratch:
+            scratch.write_text(json.dumps(cost))
+        encoder.save(path)
+    return encoder, cost
+
+
+def study_cell(
+    study: str,
+    version: str,
+    seed: int,
+    records: Records | None = None,
+    folder: Path | None = None,
+    device: str | None = "cpu",
+    draws: int | None = None,
+) -> pd.DataFrame:
+    """Analyse one version of a study, on simulated stays unless given others.
+
+    `folder` keeps the encoders. Both published versions of a study use the same one.
+    """
+    records = at_paper_size(study, seed) if records is None else records
+    declared, corrected = STUDIES[study], version == "corrected"
+    encoder = declared.encoder(version, device=device, progress=False, seed=seed)
+    training: dict[str, float] = {}
+    inputs = declared.inputs(declared.cohort(declared.eligible(records, version), version), version)
+    if len(inputs) >= 2 * STEP:
+        name = f"{study}_{'corrected' if corrected else 'published'}_{seed}.npz"
+        encoder, training = trained(encoder, inputs, folder and folder / name)
+    del inputs
+    draws = (draws or DRAWS[study, version]) if (study, version) in DRAWS else 0
+    findings = analyse(declared, records, version, encoder=encoder, draws=draws, seed=seed)
+    facts = {f"encoder_{name}": value for name, value in training.items()} | _peak_memory()
+    run = pd.DataFrame({"value": facts})
+    return type(findings)(findings.source, {**findings.tables, "run": run}).tidy()
+
+
+def nhds_cell(study: str, version: str, seed: int) -> pd.DataFrame:
+    """Analyse one version of a study on NHDS."""
+    records, declared = read_nhds(), STUDIES[study]
+    encoder = declared.encoder(version, device="cpu", progress=False, seed=seed)
+    return analyse(declared, records, version, encoder=encoder, seed=seed).tidy()
+
+
+def coverage_cell(seed: int) -> pd.DataFrame:
+    """Simulate one study, the three in turn, and return corrected estimates beside the truth.
+
+    All the simulations of a study share an encoder, which learnt from other simulated stays.
+    """
+    study = list(STUDIES)[seed % 3]
+    records, methods = simulate(COVERAGE_STAYS[study], seed, study), ["crude", "balanced", "TMLE"]
+    findings = analyse(
+        STUDIES[study], records, methods=methods, encoder=_shared_encoder(study), seed=seed
+    )
+    effects = findings["effects"].rename_axis("method")
+    rows = effects.loc[methods, ["estimate", "ci_low", "ci_high"]].reset_index()
+    return rows.assign(study=study, truth=effects.loc["truth", "estimate"])
+
+
+def plasmode_cell(
+    rank: int, seed: int, folder: Path | None = None, device: str = "cpu"
+) -> pd.DataFrame:
+    """Run the plasmode on NHDS for the exposure of this rank, counted from 1."""
+    from ...latent.autoencoder import Autoencoder
+
+    bench, encoders, seconds = _plasmode(), {}, {}
+    exposure = bench.exposures[rank - 1]
+    cohort = bench.cohort(exposure, seed=seed)
+    for suffix, name, stays in (("", exposure, cohort), (", all records", "all", bench.stays)):
+        encoder = Autoencoder(device=device, progress=False, seed=seed)
+        path = folder and folder / f"plasmode_{name}_{seed}.npz"
+        encoders[suffix], seconds[suffix] = trained(encoder, stays[COVARIATES], path)
+    label = f"{exposure[:3]}.{exposure[3:]}".rstrip(".")
+    costs = {f"encoder_{name}": value for name, value in seconds[""].items()}
+    return bench.run(cohort, encoders, seed=seed).assign(exposure=f"ICD-9 {label}", **costs)
+
+
+@cache
+def _plasmode() -> Plasmode:
+    return Plasmode(read_nhds())
+
+
+@cache
+def _shared_encoder(study: str) -> Any:
+    declared = STUDIES[study]
+    inputs = declared.inputs(declared.cohort(simulate(10_000, 0, study)))
+    return declared.encoder(epochs=15, device="cpu", progress=False).fit(inputs)
+
+
+def _peak_memory() -> dict[str, float]:
+    if sys.platform != "linux":
+        return {}
+    import resource
+
+    return {"peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
