@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from .compiled import compiled
 from .encoding import Matrix
 from .linalg import gram, pseudo_inverse, quadratic_forms, typical_values, whitener
 from .threads import in_threads
@@ -113,7 +113,7 @@ def leverage(model: GLM, x: Matrix, weights: np.ndarray) -> np.ndarray:
     return curvature * quadratic_forms(x, inverse, centre)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _logistic(
     linear: np.ndarray, y: np.ndarray, weights: np.ndarray, curvature: np.ndarray
 ) -> float:

@@ -3,7 +3,8 @@
 import heapq
 
 import numpy as np
-from numba import njit
+
+from ...core.compiled import compiled
 
 
 def sort_units(score: np.ndarray, strata: np.ndarray, tie_breaker: np.ndarray) -> np.ndarray:
@@ -46,14 +47,14 @@ def match_on_line(
     return np.where(chosen >= 0, order[chosen], -1)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _gap(score: np.ndarray, strata: np.ndarray, unit: int, other: int) -> float:
     if other < 0 or other >= len(score) or strata[other] != strata[unit]:
         return np.inf
     return abs(score[other] - score[unit])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _next_free(skips: np.ndarray, free: np.ndarray, start: int, step: int) -> int:
     """Find the first free place from `start` on, and let later searches jump the same stretch."""
     end = start
@@ -66,7 +67,7 @@ def _next_free(skips: np.ndarray, free: np.ndarray, start: int, step: int) -> in
     return end
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _in_turn(
     score: np.ndarray, strata: np.ndarray, free: np.ndarray, queue: np.ndarray, width: float
 ) -> np.ndarray:
@@ -82,7 +83,7 @@ def _in_turn(
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _closest_first(
     score: np.ndarray, strata: np.ndarray, free: np.ndarray, queue: np.ndarray, width: float
 ) -> np.ndarray:
@@ -113,7 +114,7 @@ def _closest_first(
     return partner[queue]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _with_replacement(
     score: np.ndarray,
     strata: np.ndarray,

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from ...core.compiled import compiled
 from ...core.threads import in_threads, thread_count
 
 _QUERY_TILE, _POINT_TILE = 256, 512
@@ -68,7 +68,7 @@ def nearest(
     return found, squared
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _screening_rows(rows: np.ndarray, centre: np.ndarray, unit: float, margin: float) -> np.ndarray:
     """Centre and scale the rows, and add a slightly understated squared norm as a last column."""
     result = np.empty((len(rows), len(centre) + 1), np.float32)
@@ -83,7 +83,7 @@ def _screening_rows(rows: np.ndarray, centre: np.ndarray, unit: float, margin: f
     return result
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _squared_distance(queries: np.ndarray, query: int, points: np.ndarray, point: int) -> float:
     total = 0.0
     for k in range(queries.shape[1]):
@@ -91,7 +91,7 @@ def _squared_distance(queries: np.ndarray, query: int, points: np.ndarray, point
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _replace_farthest(
     found: np.ndarray, squared: np.ndarray, row: int, size: int, point: int, distance: float
 ) -> None:
@@ -108,7 +108,7 @@ def _replace_farthest(
     found[row, parent], squared[row, parent] = point, distance
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _sort_heaps(found: np.ndarray, squared: np.ndarray) -> None:
     for row in range(len(found)):
         for last in range(found.shape[1] - 1, 0, -1):
@@ -117,7 +117,7 @@ def _sort_heaps(found: np.ndarray, squared: np.ndarray) -> None:
             found[row, last], squared[row, last] = farthest
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scan(
     tile: np.ndarray,
     start: int,

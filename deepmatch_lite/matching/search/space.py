@@ -3,8 +3,8 @@
 import heapq
 
 import numpy as np
-from numba import njit
 
+from ...core.compiled import compiled
 from .neighbours import Caliper, nearest
 
 _FIRST_LIST, _LONGEST_LIST = 16, 512
@@ -32,7 +32,7 @@ class Sites:
         return np.argsort(self.site, kind="stable")[starts[sites] + rank % self.sizes[sites]]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _mix(bits: np.ndarray) -> np.ndarray:
     keys = np.zeros(len(bits), np.uint64)
     for row in range(len(bits)):
@@ -142,7 +142,7 @@ class _Shortlists:
         self.end = self.cursor + np.bincount(self.owner, minlength=len(self.queries))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _choose(
     site: np.ndarray,
     squared: np.ndarray,

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from ...core.compiled import compiled
 
 
 class Summaries(NamedTuple):
@@ -36,7 +37,7 @@ def residual_of(summaries: Summaries, treated: np.ndarray, control: np.ndarray) 
     return residual
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def fill_norms(s: Summaries) -> None:
     """Bring `norms` up to date with the weights."""
     for row in range(len(s.norms)):
@@ -51,7 +52,7 @@ def fill_norms(s: Summaries) -> None:
         s.norms[row] = total + length * length
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add(s: Summaries, r: Residual, row: int, sign: np.float32) -> None:
     for k in range(s.dense.shape[1]):
         r.dense[k] += sign * s.dense[row, k]
@@ -64,14 +65,14 @@ def _add(s: Summaries, r: Residual, row: int, sign: np.float32) -> None:
             r.products[j, k] += factor * s.factors[row, k]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_pairs(s: Summaries, r: Residual, treated: np.ndarray, control: np.ndarray) -> None:
     for pair in range(len(treated)):
         _add(s, r, control[pair], np.float32(1))
         _add(s, r, treated[pair], np.float32(-1))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def prices_of(s: Summaries, r: Residual, rows: np.ndarray) -> np.ndarray:
     """Return how much |r|^2 would grow if each of these rows were added to the controls."""
     factors = np.empty((len(rows), s.factors.shape[1]), np.float32)
@@ -92,7 +93,7 @@ def prices_of(s: Summaries, r: Residual, rows: np.ndarray) -> np.ndarray:
     return prices
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _gap(latent: np.ndarray, row: int, other: int) -> np.float32:
     total = np.float32(0)
     for k in range(latent.shape[1]):
@@ -100,7 +101,7 @@ def _gap(latent: np.ndarray, row: int, other: int) -> np.float32:
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def sweep(
     s: Summaries,
     r: Residual,

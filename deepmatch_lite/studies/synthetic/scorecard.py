@@ -1,8 +1,8 @@
 """How well a matching of a synthetic data set did: features matched, balance and bias."""
 
 import numpy as np
-from numba import njit
 
+from ...core.compiled import compiled
 from ...core.encoding import encode_columns
 from ...inference.balance import ArmSummary, Comparison
 from .generator import OUTCOME_SHAPES, Synthetic
@@ -81,7 +81,7 @@ class Scorecard:
         return {name: float(value) for name, value in scores.items()}
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _count(values: np.ndarray, rows: np.ndarray, levels: int) -> np.ndarray:
     counts = np.zeros((values.shape[1], levels), np.int32)
     for row in rows:
