@@ -33,7 +33,12 @@ def check_positive(argument: str, value: Any) -> None:
 def check_table(data: pd.DataFrame) -> None:
     """Refuse anything but a DataFrame with rows."""
     if not isinstance(data, pd.DataFrame):
-        raise ValueError(f"data must be a pandas DataFrame; got {type(data).__name__}.")
+        library, name = type(data).__module__.partition(".")[0], type(data).__name__
+        kind = name if library == "builtins" else f"{library}.{name}"
+        collect = ".collect()" if name == "LazyFrame" else ""
+        convertible = hasattr(type(data), "to_pandas") or collect
+        hint = f" Pass data{collect}.to_pandas()." if convertible else ""
+        raise ValueError(f"data must be a pandas DataFrame; got {kind}.{hint}")
     if len(data) == 0:
         raise ValueError("data has no rows.")
 
