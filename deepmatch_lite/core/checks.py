@@ -55,8 +55,9 @@ def column(data: pd.DataFrame, name: str, role: str, allow_missing: bool = False
     if not isinstance(name, Hashable):
         raise ValueError(f"The {role} must be given as a column name; got {type(name).__name__}.")
     if name not in data.columns:
-        close = get_close_matches(str(name), [str(known) for known in data.columns], n=1)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
+        folded = {str(known).strip().casefold(): known for known in data.columns}
+        close = get_close_matches(str(name).strip().casefold(), folded, n=1)
+        hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
         raise ValueError(f"The {role} {name!r} is not a column of data.{hint}")
     values = data[name]
     if isinstance(values, pd.DataFrame):

@@ -1,35 +1,51 @@
 """Checks that the arms overlap, so that there is something to compare."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from .encoding import Encoded, Matrix
+from .encoding import Covariate, Encoded, Matrix, encode
 from .linalg import estimable
+
+#: A score this close to 0 or 1 is a logistic fit that has run off toward infinite coefficients.
+_CERTAIN = 1e-8
+#: Rows from each group that suffice to find the covariate which separates them.
+_ROWS_TO_EXPLAIN = 5000
 
 
 class PositivityError(ValueError):
     """The covariates give the treatment away, so the arms cannot be compared."""
 
 
-def check_overlap(score: np.ndarray, treated: np.ndarray, both_ways: bool = False) -> None:
+def check_overlap(
+    score: np.ndarray,
+    treated: np.ndarray,
+    data: pd.DataFrame,
+    covariates: Sequence[Covariate],
+    both_ways: bool = False,
+) -> None:
     """Refuse scores that separate the arms, and warn of units whose treatment was certain.
 
     An effect on the treated needs a counterpart only for them; one in everyone, `both_ways`.
+    `data` and `covariates` are read only on failure, to name the cause.
     """
-    theirs, others = score[treated], score[~treated]
-    if theirs.min() > others.max() + 1e-8:
+    if score[treated].min() > score[~treated].max() + _CERTAIN:
         raise PositivityError(
-            "Positivity fails: the propensity model separates treated from controls perfectly, so "
-            "no treated unit has a comparable control. Remove any covariate that gives the "
-            "treatment away, or use a simpler or penalised model."
+            "Positivity fails: the propensity model separates treated from controls perfectly, "
+            f"by {_separating(data, covariates, treated, ~treated)}, so no treated unit has a "
+            "comparable control. Remove any covariate that gives the treatment away, or use a "
+            "simpler or penalised model."
         )
-    certain = {"treated units": theirs > 1 - 1e-8, "controls": others < 1e-8 if both_ways else []}
-    for arm, marked in certain.items():
-        if count := np.count_nonzero(marked):
+    arms = {"treated units": (treated, 1), "controls": (~treated, 0)}
+    for label, (arm, limit) in list(arms.items())[: 2 if both_ways else 1]:
+        certain = arm & (np.abs(score - limit) < _CERTAIN)
+        if count := np.count_nonzero(certain):
             warnings.warn(
-                f"Positivity fails for {count:,} {arm}, whose treatment was certain: nobody in the "
-                "other arm is like them. Narrow the population, or use a caliper when matching.",
+                f"Positivity fails for {count:,} {label}, whose treatment was certain: nobody in "
+                f"the other arm is like them in {_separating(data, covariates, certain, ~arm)}. "
+                "Narrow the population, or use a caliper when matching.",
                 stacklevel=4,
             )
 
@@ -49,10 +65,53 @@ def check_ranges(encoded: Encoded, treated: np.ndarray) -> None:
             )
 
 
-def check_identified(x: Matrix, weights: np.ndarray, contrast: np.ndarray) -> None:
+def check_identified(
+    x: Matrix,
+    weights: np.ndarray,
+    contrast: np.ndarray,
+    treated: np.ndarray,
+    data: pd.DataFrame,
+    covariates: Sequence[Covariate],
+) -> None:
     """Refuse a regression that cannot tell the treatment's effect from the covariates'."""
     if not estimable(x, weights, contrast):
+        used = weights > 0
+        cause = _separating(data, covariates, treated & used, ~treated & used)
         raise PositivityError(
-            "Positivity fails: the covariates determine the treatment, for everyone or in a group "
-            "that the model treats apart, so the regression cannot tell their effects from its."
+            f"Positivity fails: the treatment is determined by {cause}, for everyone or in a group "
+            "that the model treats apart, so the regression cannot estimate its effect."
         )
+
+
+def _separating(
+    data: pd.DataFrame, covariates: Sequence[Covariate], group: np.ndarray, others: np.ndarray
+) -> str:
+    """Name the covariates by which a small tree best tells two groups of rows apart.
+
+    Each leaf that holds one group only credits its rows to the covariate that split it off.
+    """
+    from sklearn.tree import DecisionTreeClassifier
+
+    rng = np.random.default_rng(0)
+    rows = np.concatenate(
+        [rng.permutation(np.flatnonzero(side))[:_ROWS_TO_EXPLAIN] for side in (group, others)]
+    )
+    sample, member = data.iloc[rows], group[rows].astype(float)
+    columns = []
+    for covariate in covariates:
+        encoded = encode(sample, [covariate])
+        if covariate.kind == "numeric":  # ranks survive the tree's rounding to float32
+            columns.append(np.unique(encoded.numeric[:, 0], return_inverse=True)[1])
+        else:  # a level's share of the group, so that one split can take any set of levels
+            levels = encoded.indicators
+            shares = (member @ levels) / np.maximum(levels.sum(axis=0), 1)
+            columns.append(levels.multiply(shares).max(axis=1).toarray().ravel())
+    model = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=16, random_state=0)
+    tree = model.fit(np.column_stack(columns), member).tree_
+    splits = np.flatnonzero(tree.children_left >= 0)
+    unmixed = tree.n_node_samples * (tree.impurity < 1e-9)
+    isolated = unmixed[tree.children_left[splits]] + unmixed[tree.children_right[splits]]
+    credit = np.bincount(tree.feature[splits], isolated, len(covariates))
+    credit = credit if credit.any() else model.feature_importances_
+    leading = [k for k in np.argsort(-credit)[:3] if credit[k] >= credit.max() / 4]
+    return " and ".join(repr(covariates[k].name) for k in leading)

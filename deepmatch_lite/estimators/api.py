@@ -189,7 +189,15 @@ def gcomp(
         )
     if observed.shape[1] <= MAX_COLUMNS:
         signed = np.where(problem.treated, problem.share, -problem.share)
-        check_identified(observed, problem.known * 1.0, signed @ observed - signed @ flipped)
+        contrast = signed @ observed - signed @ flipped
+        check_identified(
+            observed,
+            problem.known * 1.0,
+            contrast,
+            problem.treated,
+            problem.rows,
+            problem.described,
+        )
     predictions = problem.by_arm(model)
     means = problem.share @ predictions
     if model.glm is None:

@@ -30,7 +30,8 @@ class Weighting:
         """Fit the treatment model and, if any outcome is unknown, the model of being known."""
         floors = _floors(bounds, problem.arms)
         propensity = problem.fit("treatment", treatment_model).predictions[0]
-        check_overlap(propensity, problem.treated, both_ways=problem.estimand == "ate")
+        both_ways = problem.estimand == "ate"
+        check_overlap(propensity, problem.treated, problem.rows, problem.described, both_ways)
         recorded = np.ones((len(propensity), 2))
         if not problem.known.all():
             recorded = problem.by_arm(problem.fit("missing", missing_model))

@@ -1,5 +1,6 @@
 """Every distance as coordinates, between which the plain Euclidean distance is the right one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def propensity_scores(units: Units, model: Any, seed: int) -> tuple[np.ndarray, 
         learning = Learning(model, "model", labels, folds, not is_linear(model), seed)
     logit = logit_of(fit_propensity(x, units.treated, learning=learning))
     propensity = expit(logit)
-    check_overlap(propensity, units.treated)
+    check_overlap(propensity, units.treated, units.data, units.covariates)
     return logit, propensity
 
 
@@ -53,9 +54,12 @@ def dense_columns(encoded: Encoded) -> np.ndarray:
     return np.hstack([encoded.numeric, encoded.indicators.toarray()])
 
 
-def covariate_points(columns: np.ndarray, treated: np.ndarray, distance: str) -> np.ndarray:
+def covariate_points(
+    columns: np.ndarray, treated: np.ndarray, distance: str, names: Sequence[str] = ()
+) -> np.ndarray:
     """Return coordinates for the ``"euclidean"``, ``"scaled"`` or ``"mahalanobis"`` distance."""
-    points = np.ascontiguousarray(columns.compress(np.ptp(columns, axis=0) > 0, axis=1))
+    varying = np.flatnonzero(np.ptp(columns, axis=0) > 0)
+    points = np.ascontiguousarray(columns.take(varying, axis=1))
     if points.shape[1] == 0:
         return np.zeros((len(points), 1))
     if distance == "euclidean":
@@ -71,8 +75,9 @@ def covariate_points(columns: np.ndarray, treated: np.ndarray, distance: str) ->
         scatter += np.outer(sums, sums) / arm.sum()
     within = (total - scatter) / max(1, len(points) - 2)
     if np.diag(within).min() < 1e-10:
+        cause = repr(names[varying[np.diag(within).argmin()]]) if names else "a covariate"
         raise PositivityError(
-            "Positivity fails: a covariate is constant within each arm but differs between them, "
+            f"Positivity fails: {cause} is constant within each arm but differs between them, "
             "so it separates treated from controls perfectly."
         )
     return points @ whitener(within)

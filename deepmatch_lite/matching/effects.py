@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.checks import check_choice, is_binary, numbers
-from ..core.encoding import Matrix, encode_columns, with_first_column
+from ..core.encoding import Matrix, describe, encode_columns, with_first_column
 from ..core.linalg import rank
 from ..core.positivity import check_identified
 from ..core.regression import GLM, fit_glm, influence, leverage
@@ -77,7 +77,8 @@ def matched_means(
     )
     x, binary = with_first_column(treated, others), is_binary(values)
     if covariates:
-        check_identified(x, weights, np.eye(1, x.shape[1])[0])
+        contrast, described = np.eye(1, x.shape[1])[0], describe(units.data, covariates)
+        check_identified(x, weights, contrast, treated, units.data.iloc[rows], described)
     # Without covariates both families give the arms' means, but the linear one needs no events.
     model = fit_glm(x, y, "binomial" if binary and covariates else "gaussian", weights)
     share, theirs = weights.compress(treated) / (weights @ treated), others[np.flatnonzero(treated)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import Names, check_choice, check_count, check_positive, given_points
-from ..core.encoding import encode
+from ..core.encoding import column_labels, encode
 from ..core.positivity import check_ranges
 from .assign import ORDERS, assign
 from .distances import covariate_points, dense_columns, propensity_scores
@@ -116,7 +116,8 @@ def match(
         points = (pd.util.hash_array(units.tie_breaker) / 2**64)[:, None]
     elif points is None:
         encoded = encode(data, units.covariates)
-        points = covariate_points(dense_columns(encoded), units.treated, distance)
+        names = [covariate.name for covariate, _ in column_labels(units.covariates)]
+        points = covariate_points(dense_columns(encoded), units.treated, distance, names)
         check_ranges(encoded, units.treated)
 
     if order is None and score is not None:
