@@ -13,6 +13,7 @@ from chapters import ROOT, read
 
 import deepmatch_lite as dm
 from conftest import shared_folder
+from deepmatch_lite.book import figures, hospital
 from deepmatch_lite.nis.disclosure import STEP, Disclosure
 from deepmatch_lite.studies import DVT, STROKE, Findings
 from deepmatch_lite.studies.clinical import licensed as private
@@ -191,3 +192,86 @@ def test_the_two_flow_tables_give_no_small_count_away_together():
     )
     one, other = (records.under(rules).flow()["remaining"] for rules in ("paper", "authors"))
     assert len(other) and not any(0 < abs(a - b) <= 10 for a in one for b in other)
+
+
+def with_hospitals(change, n=9000):
+    """Simulated strokes as licensed records, after `change` has edited them, given the treated."""
+    table = dm.nis.simulate(n, 2, STROKE).select("true", [])
+    stays = table.to_pandas()
+    change(stays, stays["DX"].map(lambda codes: "42731" in codes) | stays["DX1"].eq("42731"))
+    return dm.nis.Records(pa.Table.from_pandas(stays, table.schema), "paper", "licensed")
+
+
+def move(stays, rows):
+    """Put these stays in one hospital, which has another number in each year."""
+    stays.loc[rows, "HOSP_NIS"] = stays.loc[rows, "YEAR"].astype("int32") + 10_000
+    stays.loc[rows, "NIS_STRATUM"] = 1000
+
+
+def test_an_arm_from_one_hospital_is_withheld():
+    records = with_hospitals(move)
+    found = dm.studies.analyse(STROKE, records, "published", methods="crude")
+    assert found["sizes"].loc["treated", ["stays", "deaths"]].isna().all()
+    assert found["sizes"].loc["control", "stays"] > 5000
+    assert found["effects"]["estimate"].isna().all() and found["means"].empty
+    assert hospital.arm_sizes(STROKE.cohort(records, "published"), records).isna()["Treated"]
+
+
+def test_deaths_from_one_hospital_are_withheld_and_from_two_are_shown():
+    def in_one(stays, treated):
+        move(stays, treated & (stays["DIED"] == 1))
+
+    def in_two(stays, treated):
+        in_one(stays, treated)
+        stays.loc[(treated & (stays["DIED"] == 1)).idxmax(), "HOSP_NIS"] = 19_999
+
+    for change, shown in {in_one: False, in_two: True}.items():
+        found = dm.studies.analyse(
+            STROKE, with_hospitals(change), "published", methods=["crude", "expert PSM"]
+        )
+        assert found["sizes"].notna().loc["treated"].tolist() == [True, shown, True]
+        assert found["effects"]["estimate"].notna().tolist() == [shown] * 2
+
+
+def test_a_level_from_one_hospital_is_withheld_with_its_whole_category():
+    def change(stays, treated):
+        move(stays, treated & (stays["HOSP_DIVISION"] == 3))
+        move(stays, treated & (stays["ELECTIVE"] == 1))
+
+    found = dm.studies.analyse(
+        STROKE, with_hospitals(change), "published", methods=["crude", "expert PSM"]
+    )
+    hidden = found["means"].index.str.match("HOSP_DIVISION|ELECTIVE")
+    assert hidden.sum() == 10 and found["means"]["treated"].isna().tolist() == hidden.tolist()
+    assert found["smd"].isna().eq(hidden, axis=0).all(axis=None)
+    assert found["means"]["crude"].notna().all()
+    assert figures.balance(found, ["expert PSM"], "").axes[0].axison  # the rest is still drawn
+
+
+def test_an_exclusion_from_one_hospital_shares_its_row_of_the_flow_table():
+    def in_many(stays, treated):
+        stays.loc[:39, "AMONTH"] = stays.loc[100:199, "ELECTIVE"] = None
+
+    def in_one(stays, treated):
+        in_many(stays, treated)
+        move(stays, stays["AMONTH"].isna())
+
+    assert with_hospitals(in_many).flow()["excluded"].max() == 100
+    assert set(with_hospitals(in_one).flow()["excluded"].dropna()) == {0, 140}
+
+
+def test_a_tile_of_a_map_needs_enough_stays_and_two_hospitals():
+    records = with_hospitals(move, 1000)
+    cohort = STROKE.cohort(records, "published")
+    mean = hospital.tile_mean(cohort, cohort["AGE"], records)
+    one, many = (np.flatnonzero(cohort["treated"] == arm) for arm in (True, False))
+    assert np.isnan([mean(one), mean(many[:24])]).all()
+    assert mean(many[:25]) == pytest.approx(cohort["AGE"].iloc[many[:25]].mean())
+
+
+def test_licensed_records_and_results_cite_hcup():
+    simulated = dm.nis.simulate(500, 2, STROKE)
+    for records in (simulated, as_licensed(simulated)):
+        for shown in (records, dm.studies.analyse(STROKE, records, methods="crude")):
+            cited = "Project (HCUP). 2012, 2013, 2014. Agency" in " ".join(repr(shown).split())
+            assert cited == (records.source == "licensed")

@@ -9,6 +9,7 @@ import pytest
 
 import deepmatch_lite as dm
 from conftest import shared_folder
+from deepmatch_lite.book import hospital
 from deepmatch_lite.nis import codes, features, store
 from deepmatch_lite.nis.delivery import CORE
 from deepmatch_lite.nis.layout import read_layout
@@ -168,7 +169,8 @@ def test_no_small_count_follows_from_the_flow_table(seed):
     rng = np.random.default_rng(seed)
     counts = np.cumsum(rng.choice([0, 0, 0, 0, 1, 4, 11, 60], 9))[::-1].tolist()
     loaded = dm.nis.Records((), "paper", "licensed")
-    vars(loaded)["_remaining"] = counts
+    halves = [np.floor_divide(counts, 2), np.subtract(counts, np.floor_divide(counts, 2))]
+    vars(loaded)["_remaining"] = pd.DataFrame(halves, [[2012, 2012], [1, 2]])
     flow = loaded.flow()
     shown = np.append(flow["remaining"].to_numpy(int), 0)
     assert not np.isin(shown[:, None] - shown, range(1, 11)).any()
@@ -208,6 +210,24 @@ def test_stays_with_both_carotid_procedures(tmp_path):
     assert dm.studies.CAROTID.cohort(loaded)["treated"].tolist() == [False, True]
     assert dm.studies.CAROTID.cohort(loaded, "published")["treated"].tolist() == [False, True, True]
     assert dm.studies.DVT.cohort(loaded).empty
+
+
+@pytest.mark.parametrize("version", ["corrected", "published"])
+def test_every_feature_can_be_present_but_one_that_no_analysis_shows(version):
+    every_code = dm.nis.code_table().index.tolist()
+    table = dm.nis.simulate(200, 0, dm.studies.DVT).select("true", [])
+    diagnoses = [every_code, *table["DX"].to_pylist()[1:]]
+    table = table.set_column(table.column_names.index("DX"), "DX", [diagnoses])
+    loaded = dm.nis.Records(table, "paper", "public")
+    names = {*features.CCS_FEATURES, *features.CODE_FEATURES, "diabetes_level"}
+    stay = dm.studies.DVT.cohort(loaded, version).iloc[0][list(names - {"diabetes_complications"})]
+    assert stay.index[stay == 0].tolist() == features.NEVER_PRESENT == ["electrolyte_disorder"]
+    assert stay["diabetes_level"] == 2
+    strokes = dm.nis.simulate(1000, 0, dm.studies.STROKE)
+    live = dm.studies.analyse(dm.studies.STROKE, strokes, version, methods="crude")
+    for found in (live, hospital.findings(dm.studies.STROKE, quiet=True)[version]):
+        for name in ("means", "smd"):
+            assert "anemia" in found[name].index and "electrolyte_disorder" not in found[name].index
 
 
 def test_every_listed_code_and_group_exists():

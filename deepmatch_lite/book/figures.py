@@ -21,13 +21,14 @@ VERSIONS = {
     "principal": "As published, principal rule",
     "corrected": "Corrected",
 }
-_GAPS = {"few_events": "too few deaths", "no_overlap": "no overlap"}
 
 
 def estimates(versions: Mapping[str, Any], elsewhere: pd.DataFrame, title: str) -> Figure:
     """Draw each version's risk ratios against any known truth and, apart, those of other data."""
     tables = {VERSIONS[name]: findings["effects"] for name, findings in versions.items()}
-    label = next(iter(versions.values())).label
+    first = next(iter(versions.values()))
+    too_few = "too few deaths or hospitals" if first.source == "licensed" else "too few deaths"
+    gaps = {"few_events": too_few, "no_overlap": "no overlap"}
     heights = [len(table.drop("truth", errors="ignore")) for table in tables.values()]
     heights.append(len(elsewhere))
     size = 7, 1 + 0.2 * sum(heights) + 0.42 * len(heights)
@@ -38,8 +39,8 @@ def estimates(versions: Mapping[str, Any], elsewhere: pd.DataFrame, title: str) 
         truth = table["estimate"].get("truth")
         table = table.drop("truth", errors="ignore").assign(measure="risk_ratio")
         forest(table, truth, ax=ax).set_xlabel("")
-        ax.set_title(f"{name}. {label}", loc="left", fontsize=10)
-        for flag, reason in _GAPS.items():
+        ax.set_title(f"{name}. {first.label}", loc="left", fontsize=10)
+        for flag, reason in gaps.items():
             for height in np.flatnonzero(table[flag] == 1):
                 _remark(ax, height, reason)
     dashed = (
@@ -60,8 +61,11 @@ def estimates(versions: Mapping[str, Any], elsewhere: pd.DataFrame, title: str) 
 def balance(findings: Any, methods: list[str], title: str, most: int = 16) -> Figure:
     """Draw a Love plot of some methods."""
     # Level 0 of these fields only mirrors their other levels.
-    smd = findings["smd"].dropna(axis=1).drop(["HCUP_ED=0", "TRAN_IN=0"], errors="ignore")
-    fig, ax = _panel(findings, title, 1.5 + 0.24 * most, empty=not smd.columns.isin(methods).any())
+    smd = findings["smd"].drop(["HCUP_ED=0", "TRAN_IN=0"], errors="ignore")
+    smd = smd.filter(["crude", *methods]).dropna(axis=1, how="all").dropna()
+    fig, ax = _panel(
+        findings, title, 1.5 + 0.24 * most, smd.drop(columns="crude", errors="ignore").empty
+    )
     if ax:
         tables = {
             m: pd.DataFrame({"smd_before": smd["crude"], "smd_after": smd[m]})

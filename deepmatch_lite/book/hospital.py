@@ -1,8 +1,12 @@
 """What the chapters on hospital stays use to fetch their results and to show them."""
 
+from collections.abc import Callable, Iterable
+
+import numpy as np
 import pandas as pd
 
-from ..nis.disclosure import STEP, Disclosure
+from ..nis.disclosure import STEP, citation
+from ..nis.features import NEVER_PRESENT
 from ..nis.records import SOURCES, Records
 from ..nis.simulator import simulate
 from ..studies import Findings, Study
@@ -21,13 +25,25 @@ def findings(
         display.say(
             f"""
             **{SOURCES["licensed"]}.** Counts are rounded to the nearest {STEP}, and ratios to two
-            digits. A ratio that rests on under {STEP} deaths in an arm is left out.
+            digits. A ratio that rests on under {STEP} deaths in an arm is left out, and so is
+            any figure whose stays may all come from one hospital.
             """
         )
+        cite(rows)
     else:
         rows = display.recorded(table, quiet)
-    rows = rows[rows["study"] == study.key]
+    always_zero = rows["table"].isin(["means", "smd"]) & rows["row"].isin(NEVER_PRESENT)
+    rows = rows[(rows["study"] == study.key) & ~always_zero]
     return {v: Findings.from_tidy(rows[rows["version"] == v]) for v in study.versions}
+
+
+def cite(results: pd.DataFrame) -> None:
+    """Show the citation that HCUP requires, for a table of results from licensed records."""
+    _cite_years(results.loc[results["table"] == "years", "value"])
+
+
+def _cite_years(years: Iterable[int]) -> None:
+    display.say(f"*Source: {citation(years)}*")
 
 
 def show_sizes(versions: dict[str, Findings]) -> None:
@@ -66,14 +82,38 @@ def show_table_one(found: Findings, features: list[str], method: str = "balanced
 
 def records(nis_path: str | None, n: int, seed: int) -> Records:
     """Return all the licensed stays if there are any, or else `n` simulated ones."""
-    return licensed_records(nis_path) if nis_path else simulate(n, seed)
+    if not nis_path:
+        return simulate(n, seed)
+    stays = licensed_records(nis_path)
+    _cite_years(stays.years)
+    return stays
+
+
+def arm_sizes(cohort: pd.DataFrame, source: Records) -> pd.Series:
+    """Return the number of stays in each arm, as it may be shown."""
+    arms = pd.DataFrame({"Treated": cohort["treated"], "Controls": ~cohort["treated"]})
+    return source.disclosure.totals(cohort, slice(None), arms)
+
+
+def tile_mean(
+    cohort: pd.DataFrame, values: pd.Series, source: Records
+) -> Callable[[list[int]], float]:
+    """Return a function from a map tile's row positions to its mean, or NaN if it is withheld."""
+    numbers, rules = values.to_numpy(float), source.disclosure
+
+    def mean(positions: list[int]) -> float:
+        rows = np.array(positions, int)
+        shown = rules.enough(len(rows)) and not rules.withheld(cohort, rows).item()
+        return numbers[rows].mean() if shown else np.nan
+
+    return mean
 
 
 def show_counts(counts: pd.DataFrame, source: Records) -> None:
     """Show counts of stays, rounded if they are licensed."""
     licensed = source.source == "licensed"
     caption = SOURCES[source.source] + licensed * f", to the nearest {STEP}"
-    display.show(Disclosure(licensed).count(counts.astype(float)), 0, caption)
+    display.show(source.disclosure.count(counts.astype(float)), 0, caption)
 
 
 def show_claims(claims: pd.DataFrame) -> None:

@@ -38,6 +38,10 @@ CCS_FEATURES: dict[str, tuple[int | range, ...]] = {
     "diabetes_complications": (50,),
 }
 
+#: Features that no stay can have, since AHRQ flags none of their codes as chronic. A cohort keeps
+#: them, as the paper's did. The analyses leave them out, where they would look perfectly balanced.
+NEVER_PRESENT = ["electrolyte_disorder"]
+
 #: Conditions defined by their codes, a list for each level from 1 up. The highest level wins.
 CODE_FEATURES: dict[str, tuple[str, ...]] = {
     "atrial_fibrillation": ("427.31",),

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -13,10 +12,8 @@ import pyarrow as pa
 from ..core.checks import check_choice, check_count
 from ..core.display import Summarised
 from .delivery import file_literal
+from .disclosure import SMALL_COUNT, Disclosure, citation, is_small
 from .store import stored_files
-
-#: HCUP's data use agreement forbids publishing a count from 1 to this.
-SMALL_COUNT = 10
 
 
 def _known(fields: str) -> dict[str, str]:
@@ -87,6 +84,19 @@ class Records(Summarised):
         """Whether the stays come from `simulate`."""
         return self.source == "simulated"
 
+    @property
+    def disclosure(self) -> Disclosure:
+        """The rules for publishing figures about these stays.
+
+        :meta private:
+        """
+        return Disclosure(self.source == "licensed")
+
+    @cached_property
+    def years(self) -> list[int]:
+        """The years that the records hold, before any exclusion."""
+        return sorted(map(int, self._remaining.index.unique("YEAR").dropna()))
+
     def under(self, rules: str) -> "Records":
         """Return the stays under the ``"paper"``'s or the ``"authors"``' exclusions.
 
@@ -96,25 +106,18 @@ class Records(Summarised):
         return self if self.source == "public" else replace(self, rules=rules)
 
     def __len__(self) -> int:
-        return self._remaining[-1]
+        return int(self._remaining.iloc[:, -1].sum())
 
     def flow(self) -> pd.DataFrame:
         """Return how many stays each rule excluded, and how many remained.
 
-        The table is safe to publish: a rule that excluded 1 to 10 stays shares a row with its
+        The table is safe to publish. A rule that excluded 1 to 10 stays shares a row with its
         neighbours, so that no such count is shown or follows by subtraction, here or from the
-        table of the other rules.
+        table of the other rules. So does a rule that excluded the licensed stays of one hospital.
         """
-        counts, reasons = self._remaining, ["all stays", *EXCLUSIONS[self.rules]]
-        shown = [len(counts) - 1]  # from the end, keep each count that is far enough from the last
-        for step in reversed(range(len(counts) - 1)):
-            if not _small(counts[step] - counts[shown[0]]) and not _small(counts[0] - counts[step]):
-                shown.insert(0, step)
-        if _small(counts[-1]):
-            shown = [0] * (not _small(counts[0]))
-        if self.rules == "authors":
-            others = self.under("paper").flow()["remaining"]
-            shown = [k for k in shown if not any(_small(abs(counts[k] - n)) for n in others)]
+        counts, reasons = self._remaining.sum().tolist(), ["all stays", *EXCLUSIONS[self.rules]]
+        published = self.under("paper").flow()["remaining"] if self.rules == "authors" else []
+        shown = self.disclosure.flow_steps(self._remaining, published)
         rows = {
             "; ".join(reasons[last + 1 : step + 1]): (
                 counts[last] - counts[step] if last >= 0 else None,
@@ -169,18 +172,18 @@ class Records(Summarised):
         return counts.to_pandas().set_index(["YEAR", "NIS_STRATUM"])["n"]
 
     @cached_property
-    def _remaining(self) -> list[int]:
+    def _remaining(self) -> pd.DataFrame:
+        """The stays of each year and hospital that are left after each rule."""
         rules = ["true", *EXCLUSIONS[self.rules].values()]
         counts = [
             f"count(*) FILTER ({' AND '.join(rules[: k + 1])}) AS n{k}" for k in range(len(rules))
         ]
-        return list(
-            self._query(f"SELECT {', '.join(counts)} FROM stays", []).to_pylist()[0].values()
-        )
+        query = f"SELECT YEAR, HOSP_NIS, {', '.join(counts)} FROM stays GROUP BY ALL"
+        return self._query(query, []).to_pandas().set_index(["YEAR", "HOSP_NIS"])
 
     def _query(self, query: str, values: list[Any]) -> pa.Table:
-        # By default, DuckDB would spill records into the working directory.
-        with TemporaryDirectory() as spill, duckdb.connect(config={"temp_directory": spill}) as sql:
+        # With no temporary folder, DuckDB cannot leave records on disk if the process is killed.
+        with duckdb.connect(config={"temp_directory": ""}) as sql:
             sql.execute("SET enable_progress_bar = false")
             if isinstance(self._stays, pa.Table):
                 sql.register("stays", self._stays)
@@ -191,12 +194,6 @@ class Records(Summarised):
             return pa.table(sql.sql(query, params=values))
 
     def _summary(self) -> tuple[str, dict[str, str], tuple[str, ...]]:
-        facts = {
-            "Rules": self.rules,
-            "Stays": f"under {SMALL_COUNT + 1}" if _small(len(self)) else f"{len(self):,}",
-        }
-        return SOURCES[self.source], facts, ()
-
-
-def _small(count: int) -> bool:
-    return 0 < count <= SMALL_COUNT
+        stays = f"under {SMALL_COUNT + 1}" if is_small(len(self)) else f"{len(self):,}"
+        notes = (f"Cite as: {citation(self.years)}",) if self.source == "licensed" else ()
+        return SOURCES[self.source], {"Rules": self.rules, "Stays": stays}, notes

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...core.checks import check_choice
 from ...core.display import Summarised
+from ...nis.disclosure import citation
 from ...nis.records import SOURCES
 
 _TABLES = (
@@ -54,6 +55,7 @@ class Findings(Summarised):
     source : str
         As in `Records`. From licensed records, every count is rounded to a multiple of 25 and
         every ratio to two digits, and a ratio that rests on under 25 events in an arm is left out.
+        So is any figure whose stays may all come from one hospital.
     encoder : Autoencoder or None
         The fitted encoder, which lists the codes that it saw and is not part of `tidy`.
 
@@ -105,4 +107,6 @@ class Findings(Summarised):
             str(method): f"{row.estimate:.3g} ({row.ci_low:.3g} to {row.ci_high:.3g})"
             for method, row in self["effects"].dropna(subset="ci_low").iterrows()
         }
-        return f"Risk ratios of death. {self.label}", facts or {"Estimates": "none"}, ()
+        years = self["years"]  # only licensed records have this table
+        notes = (f"Cite as: {citation(years['year'])}",) if len(years) else ()
+        return f"Risk ratios of death. {self.label}", facts or {"Estimates": "none"}, notes

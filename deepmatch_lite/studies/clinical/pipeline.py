@@ -21,7 +21,8 @@ from ...inference.sensitivity import e_value
 from ...matching.deepmatch import deepmatch
 from ...matching.match import match
 from ...matching.result import Match
-from ...nis.disclosure import STEP, Disclosure
+from ...nis.disclosure import STEP
+from ...nis.features import NEVER_PRESENT
 from ...nis.records import Records
 from .cohorts import DESIGN, Study
 from .findings import Findings
@@ -60,7 +61,8 @@ def analyse(
         `Study.covariates`. ``"covariate neighbours"``, which the authors' scripts call PSM, is
         inverse-variance matching on the expert set. ``"DeepMatch"`` is as published.
         ``"balanced"`` and ``"TMLE"`` take all the corrected covariates, or else the curated ones.
-        A feature that equals the exposure is left out of every set.
+        A feature that equals the exposure is left out of every set, as is `electrolyte_disorder`,
+        which no stay can have.
     encoder
         An `Autoencoder`, fitted or not, for `Study.inputs`. By default `Study.encoder`.
     draws
@@ -95,7 +97,7 @@ def _findings(run: "_Run", records: Records, methods: list[str], draws: int) -> 
     study, version, seed = run.study, run.version, run.seed
     tables = {"flow": run.rules.count(records.flow()[["remaining"]]), "sizes": run.sizes()}
     if run.rules.licensed:
-        years = records.hospitals().index.unique("YEAR").sort_values()
+        years = pd.Index(records.years)
         tables["years"] = pd.DataFrame({"year": years}, years.map("NIS {}".format))
     effects, weekend = {}, {}
     for method in methods:
@@ -106,7 +108,7 @@ def _findings(run: "_Run", records: Records, methods: list[str], draws: int) -> 
         tables[name] = pd.DataFrame(rows, [*_COLUMNS, *_FLAGS], dtype=float).T
     if run.comparable:
         tables |= run.balance() | run.barcodes()
-    if run.comparable and draws:
+    if run.comparable and draws and tables["sizes"]["deaths"].notna().all():
         curated, points = study.covariates("curated", version), run.points
         with run.timed("Figure 3"):
             tables |= feature_sweep(
@@ -151,11 +153,13 @@ class _Run:
         self.matches: dict[str, Match] = {}
         with self.timed("cohort"):
             self.cohort = study.cohort(records, version)
-        self.rules = Disclosure(records.source == "licensed")
+        self.rules = records.disclosure
         self.design = DESIGN if version == "corrected" else None
         self.treated = self.cohort["treated"].to_numpy()
         fewest = min(self.treated.sum(), (~self.treated).sum())
-        self.comparable = fewest >= 5 and self.rules.enough(fewest)
+        self.comparable = (
+            fewest >= 5 and self.rules.enough(fewest) and self.sizes()["stays"].notna().all()
+        )
 
     @contextmanager
     def timed(self, step: str) -> Iterator[None]:
@@ -164,16 +168,17 @@ class _Run:
         self.seconds[step] = time.process_time() - started
 
     def usable(self, names: list[str]) -> list[str]:
+        names = [name for name in names if name not in NEVER_PRESENT]
         flags = self.cohort[names].select_dtypes(bool)
         return [name for name in names if name not in flags or (flags[name] != self.treated).any()]
 
     def sizes(self) -> pd.DataFrame:
-        arms = {
-            "treated": self.cohort["died"][self.treated],
-            "control": self.cohort["died"][~self.treated],
-        }
-        counts = {arm: (len(died), died.sum(), died.isna().sum()) for arm, died in arms.items()}
-        return self.rules.count(pd.DataFrame(counts, ["stays", "deaths", "unknown"]).T)
+        died = self.cohort["died"]
+        cells = pd.DataFrame({"stays": True, "deaths": died.fillna(0) == 1, "unknown": died.isna()})
+        arms, cells = {"treated": self.treated, "control": ~self.treated}, cells.astype(bool)
+        return pd.DataFrame(
+            {arm: self.rules.totals(self.cohort, rows, cells) for arm, rows in arms.items()}
+        ).T
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -242,7 +247,7 @@ class _Run:
         events = rows.groupby("treated")[outcome].agg(["sum", "count"]).astype(int)
         counts = [*events["sum"], *(events["count"] - events["sum"])]
         # One event could be lost with a partner whose outcome is unknown.
-        if not self.rules.enough(*counts) or min(counts) < 3:
+        if not self.rules.enough(*counts) or min(counts) < 3 or self._withheld(rows, outcome):
             return _FLAGS | {"kept": kept, "few_events": 1}
         effect = estimate(outcome)
         low, high = map(self.rules.ratio, effect.ci)
@@ -251,9 +256,16 @@ class _Run:
             zip(_COLUMNS, [ratio, low, high, *e_value(ratio, (low, high)), kept], strict=True)
         )
 
+    def _withheld(self, rows: pd.DataFrame, outcome: str) -> bool:
+        """Tell whether one hospital has all of an arm's events, or all of its other stays."""
+        known = rows[["treated", "hospital", outcome]].dropna()
+        arms = known["treated"].to_numpy(), ~known["treated"].to_numpy()
+        return any(self.rules.withheld(known, arm, known[outcome]).item() for arm in arms)
+
     def balance(self) -> dict[str, pd.DataFrame]:
         names = list(dict.fromkeys(self._names("expert") + self._names("curated")))
-        comparison = Comparison(encode_columns(self.cohort, names), self.treated)
+        encoded = encode_columns(self.cohort, names)
+        comparison = Comparison(encoded, self.treated)
         arms = {"crude": comparison.before}
         arms |= {k: comparison.arms(m.weights.to_numpy()) for k, m in self.matches.items()}
 
@@ -270,6 +282,19 @@ class _Run:
             )
         means = {"treated": mean(one)} | {method: mean(pair[1]) for method, pair in arms.items()}
         smd = {method: (mean(a) - mean(b)) / scale for method, (a, b) in arms.items()}
+        if self.rules.licensed:
+            present = np.hstack([encoded.numeric != 0, encoded.indicators.astype(bool).toarray()])
+
+            def withheld(rows: np.ndarray) -> np.ndarray:
+                # All the levels of a category go together, or the others would reveal the one.
+                levels = self.rules.withheld(self.cohort, rows, present)
+                return np.isin(comparison.owner, comparison.owner[levels])
+
+            means["treated"][treated := withheld(self.treated)] = np.nan
+            for method in arms:
+                kept = method == "crude" or self.matches[method].weights.to_numpy() > 0
+                means[method][controls := withheld(kept & ~self.treated)] = np.nan
+                smd[method][treated | controls | withheld(kept & self.treated)] = np.nan
         order = np.argsort(comparison.owner, kind="stable")
         return {
             name: pd.DataFrame(columns, comparison.labels).iloc[order].round(4)
@@ -285,6 +310,6 @@ class _Run:
         strips = {
             name: (self.points[rows].mean(axis=0, dtype=float) - centre) / spread
             for name, rows in arms.items()
-            if self.rules.enough(rows.sum())
+            if self.rules.enough(rows.sum()) and not self.rules.withheld(self.cohort, rows).item()
         }
         return {"barcodes": pd.DataFrame(strips).rename(index="latent{}".format).round(3)}

@@ -43,11 +43,12 @@ def feature_sweep(
     died = cohort["died"].to_numpy(float, na_value=np.nan)
 
     def score(rows: np.ndarray) -> np.ndarray:
-        """Return each arm's size and deaths, then whether each feature passed."""
+        """Return each arm's deaths (0 if withheld) and risk, then whether each feature passed."""
         weights = np.bincount(rows, minlength=len(died))
-        arms = [died[rows[units.treated[rows] == arm]] for arm in (True, False)]
+        arms = [rows[units.treated[rows] == arm] for arm in (True, False)]
+        deaths = [np.nansum(died[a]) * ~rules.withheld(cohort, a, died == 1)[0] for a in arms]
         passed = comparison.p_values(*comparison.arms(weights))[first] > 0.05
-        return np.concatenate([[np.nansum(a) for a in arms], [np.nanmean(a) for a in arms], passed])
+        return np.concatenate([deaths, [np.nanmean(died[a]) for a in arms], passed])
 
     def paired(pairs: Pairs) -> np.ndarray:
         return score(np.append(pairs.treated, pairs.control))
