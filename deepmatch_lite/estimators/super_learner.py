@@ -30,10 +30,11 @@ class SuperLearner(RegressorMixin, BaseEstimator):
     ----------
     learners
         scikit-learn estimators, as a list or as a dict by name. To try several tunings of one,
-        list each. The default is a GLM, a GLM with all squares and products (up to 30 columns),
-        an elastic net, additive splines with and without those products, a tree, a random forest
-        and gradient boosting. Past
-        50,000 rows or 2 million values, and on sparse columns, only GLMs and boosting remain.
+        list each. The default is a GLM, a GLM with all squares and products, an elastic net,
+        additive splines with and without those products, a tree, a random forest and gradient
+        boosting. Past 30 columns, products are of the 8 strongest only. Past 10,000 rows, deeper
+        boosting replaces the tree and the forest. On sparse columns or past 2 million values,
+        GLMs, boosting and the model of the 8 strongest remain; past 50,000 rows, the first two.
     screeners
         Feature selectors by name, with None for "keep all". Every learner is paired with every
         screener, and screening is redone inside each fold.
