@@ -13,8 +13,8 @@ def svd_coordinates(encoded: Encoded, seed: int) -> np.ndarray:
     from scipy import sparse
     from sklearn.decomposition import TruncatedSVD
 
-    spread = encoded.numeric.std(axis=0)
-    numeric = (encoded.numeric - encoded.numeric.mean(axis=0)) / np.where(spread > 0, spread, 1)
+    spread, varies = encoded.numeric.std(axis=0), np.ptp(encoded.numeric, axis=0) > 0
+    numeric = (encoded.numeric - encoded.numeric.mean(axis=0)) / np.where(varies, spread, 1)
     x = sparse.hstack([sparse.csr_array(numeric), encoded.indicators], format="csr")
     if x.shape[1] <= DIMENSIONS:
         return x.toarray()
