@@ -19,6 +19,9 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 #: Indicators stay sparse when there are more of them than this.
 DENSE_INDICATORS = 64
 
+#: Values that agree to 13 digits differ only by rounding: a text file often keeps just 15.
+_ROUNDING = 1e-13
+
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d.,\s]*%?\s*")
 ID_NAME = re.compile(r"(^|[\W_])(id|key|seqn)($|[\W_])", re.IGNORECASE)
 
@@ -68,7 +71,7 @@ def encode(data: pd.DataFrame, covariates: Sequence[Covariate]) -> Encoded:
     names = [c.name for c in covariates if c.kind == "numeric"]
     numeric = np.empty((len(data), len(names)), order="F")
     for position, name in enumerate(names):
-        numeric[:, position] = numbers(data, name, "covariate")
+        numeric[:, position] = _numeric(data, name)
     blocks = []
     for kind, group in groupby((c for c in covariates if c.kind != "numeric"), lambda c: c.kind):
         run = list(group)
@@ -91,7 +94,7 @@ def formula_table(data: pd.DataFrame, covariates: Sequence[Covariate]) -> pd.Dat
     would become categories.
     """
     columns = {
-        c.name: numbers(data, c.name, "covariate")
+        c.name: _numeric(data, c.name)
         if c.kind == "numeric"
         else pd.Categorical(data[c.name].astype(object), c.levels)
         for c in covariates
@@ -106,6 +109,23 @@ def with_first_column(first: np.ndarray, others: Matrix) -> Matrix:
     if isinstance(others, np.ndarray):
         return np.hstack([first, others])
     return sparse.hstack([sparse.csr_array(first), others], format="csr")
+
+
+def without_rounding_noise(values: np.ndarray, tolerance: float = _ROUNDING) -> np.ndarray:
+    """Make a column exactly constant if only rounding varies it, as in 0.3 and 0.1 + 0.2.
+
+    Scaled to unit variance, such a column's last bit would count as much as a real covariate.
+    """
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    return np.full_like(values, low) if 0 < high - low <= tolerance * abs(low) else values
+
+
+def _numeric(data: pd.DataFrame, name: str) -> np.ndarray:
+    values, dtype = numbers(data, name, "covariate"), data[name].dtype
+    if dtype.kind in "biu":
+        return values
+    single = dtype.kind == "f" and dtype.itemsize == 4  # seven digits, so rounding is coarser
+    return without_rounding_noise(values, 4 * 2.0**-23 if single else _ROUNDING)
 
 
 def _describe(name: str, values: pd.Series) -> Covariate:

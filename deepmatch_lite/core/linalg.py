@@ -7,13 +7,23 @@ from .encoding import Matrix
 from .threads import in_threads
 
 _BLOCK_CELLS = 50_000  # a block of this size stays in the processor's cache
+_FAR = 10_000  # a column this many spreads from 0 loses four digits in a product
 _WIDE = 600  # past here, Cholesky's method with pivots repays the import of SciPy's LAPACK
 
 
 def typical_values(x: Matrix) -> np.ndarray:
     """Return typical values. A median, unlike a mean, centres a constant to exact zeros."""
-    sample = x[:: max(1, x.shape[0] // 100)]
-    return np.median(sample if isinstance(sample, np.ndarray) else sample.toarray(), axis=0)
+    return np.median(_sample(x), axis=0)
+
+
+def near_origin(x: Matrix) -> tuple[Matrix, np.ndarray]:
+    """Shift any column that lies far from 0 for its spread, and return the shifts too.
+
+    In a product with a column such as 1e9 + noise, rounding would swamp the noise.
+    """
+    sample, centre = _sample(x), typical_values(x)
+    shift = np.where(np.abs(centre) > _FAR * np.ptp(sample, axis=0), centre, 0)
+    return _with_ones(x, shift)[:, 1:] if shift.any() else x, shift
 
 
 def gram(x: Matrix, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
@@ -80,6 +90,11 @@ def estimable(x: Matrix, weights: np.ndarray, contrast: np.ndarray) -> bool:
     scale = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), 1))
     miss = (products @ (pseudo_inverse(products) @ contrast) - contrast) / scale
     return bool(np.linalg.norm(miss) <= 1e-4 * np.linalg.norm(contrast / scale))
+
+
+def _sample(x: Matrix) -> np.ndarray:
+    sample = x[:: max(1, x.shape[0] // 100)]
+    return sample if isinstance(sample, np.ndarray) else sample.toarray()
 
 
 def _block_starts(x: Matrix) -> range:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .compiled import compiled
 from .encoding import Matrix
-from .linalg import gram, pseudo_inverse, quadratic_forms, typical_values, whitener
+from .linalg import gram, near_origin, pseudo_inverse, quadratic_forms, typical_values, whitener
 from .threads import in_threads
 
 Family = Literal["gaussian", "binomial"]
@@ -74,6 +74,9 @@ def fit_glm(
             f"A regression on {width:,} columns is past the limit of {MAX_COLUMNS:,}. Use fewer "
             "covariates or a penalised model, such as scikit-learn's LogisticRegression()."
         )
+    shift = np.zeros(width)
+    if intercept and not iterative:
+        x, shift = near_origin(x)
     problem = _Problem(
         x if iterative else x.astype(float, copy=False),
         np.array(y, dtype=float),
@@ -87,7 +90,7 @@ def fit_glm(
     if iterative and intercept:
         problem.centre[:] = np.ones(rows, x.dtype) @ x / rows
     coefficients = problem.descend() if iterative else problem.solve()[0]
-    coefficients[0] -= problem.centre @ coefficients[1:]
+    coefficients[0] -= (problem.centre + shift) @ coefficients[1:]
     return GLM(family, coefficients)
 
 
