@@ -9,6 +9,7 @@ dependencies:
   - mathjax=3.2.2
   - beautifulsoup4>=4.12
   - distributed>=2025.1
+  - filelock>=3.15
   - formulaic>=1.2
   - ipywidgets>=8
   - joblib>=1.4

@@ -350,9 +350,9 @@ def test_stores_that_cannot_be_made_or_opened(tmp_path):
     made = dm.nis.convert(folder, tmp_path / "store")
     assert "under 11" in repr(dm.nis.load(made))
     (shutil.copytree(made, tmp_path / "newer") / "store.json").write_text(
-        '{"format_version": 2, "years": []}'
+        '{"format_version": 3, "years": []}'
     )
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         dm.nis.load(tmp_path / "newer")
     (made / "2013.parquet").unlink()
     with pytest.raises(ValueError, match="has lost 2013.parquet"):

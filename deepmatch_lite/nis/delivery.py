@@ -1,7 +1,9 @@
 """One table of an NIS delivery, fixed-width, CSV or Parquet, as a checked DuckDB query."""
 
 import re
+import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -16,6 +18,11 @@ CORE |= dict.fromkeys(["ELECTIVE", "HCUP_ED", "TRAN_IN", "TRAN_OUT", "LOS", "PAY
 CORE |= dict.fromkeys(["HOSP_DIVISION", "PL_NCHS", "ZIPINC_QRTL"], "SMALLINT")
 _KINDS = ("DX", "PR", "ECODE")
 _OLD_NAMES = {"PL_NCHS2006": "PL_NCHS"}
+#: The start of a table's file name in any format, or the whole name of a year's archive.
+_YEAR_FILE = re.compile(
+    r"NIS[_ -]?(\d{4})(\w*_(Core|Severity|DX_PR_GRPS)|.*\.(zip|zipx|7z|exe|rar|tar|t?gz)$)",
+    re.IGNORECASE,
+)
 
 
 def quoted(text: object, mark: str = "'") -> str:
@@ -28,6 +35,11 @@ def file_literal(path: Path) -> str:
     return quoted(re.sub(r"([*?\[])", r"[\1]", str(path.resolve())))
 
 
+def first_line(error: Exception) -> str:
+    """Return an error's first line. DuckDB's later ones quote a record, which must stay private."""
+    return str(error).partition("\n")[0]
+
+
 class Delivery:
     """The files under a folder, found by name in any letter case."""
 
@@ -36,6 +48,18 @@ class Delivery:
             raise ValueError(f"{folder} is not a folder.")
         self.folder = folder
         self.files = sorted(path for path in folder.rglob("*") if path.is_file())
+
+    def years(self) -> dict[int, Path]:
+        """Return each year that has a table or an archive here, readable or not, with one file."""
+        found: dict[int, Path] = {}
+        for path in self.files:
+            names = [path.name]
+            if path.suffix.lower() == ".zip":
+                with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+                    names += [Path(member).name for member in archive.namelist()]
+            for match in filter(None, map(_YEAR_FILE.match, names)):
+                found.setdefault(int(match[1]), path)
+        return found
 
     def find(self, names: Iterable[str]) -> Path | None:
         """Return the one file that has one of these names, if any."""
@@ -66,9 +90,10 @@ class Delivery:
         try:
             source = _Source(self, sql, path, name)
             sql.execute(f"COPY ({source.query(numbers, codes, year)}) TO {quoted(out)}")
-        except duckdb.Error as error:
-            # The rest of DuckDB's message quotes the record, which the licence keeps private.
-            raise ValueError(f"{path} cannot be read: {str(error).splitlines()[0]}") from None
+        except (duckdb.Error, OSError) as error:
+            if isinstance(error, duckdb.OutOfMemoryException) or out.parent.name in str(error):
+                raise  # the fault is in writing, and not in this file
+            raise ValueError(f"{path} cannot be read: {first_line(error)}") from None
         staged = f"read_parquet({file_literal(out)}, file_row_number = true)"
         faulty = f"SELECT file_row_number, fault FROM {staged} WHERE fault NOTNULL"
         for row, why in sql.sql(f"{faulty} ORDER BY 1 LIMIT 1").fetchall():

@@ -13,7 +13,7 @@ from ..core.checks import check_choice, check_count
 from ..core.display import Summarised
 from .delivery import file_literal
 from .disclosure import SMALL_COUNT, Disclosure, citation, is_small
-from .store import stored_files
+from .manifest import stored_files
 
 
 def _known(fields: str) -> dict[str, str]:
@@ -38,7 +38,7 @@ SOURCES = {
 
 
 def load(store: str | Path, rules: str = "paper") -> "Records":
-    """Open a store that `convert` made.
+    """Open a store that `convert` made, after checking that its files are undamaged.
 
     Parameters
     ----------

@@ -1,20 +1,24 @@
 """Converting an NIS delivery into a Parquet store, out of core."""
 
-import json
+from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 from tqdm.auto import tqdm
 
-from .delivery import CORE, Delivery, file_literal, quoted
+from ..core.checks import check_choice
+from .delivery import CORE, Delivery, file_literal, first_line, quoted
+from .manifest import COLUMNS, write_manifest
+from .scratch import remove_abandoned, scratch_folder
 
-FORMAT_VERSION = 1
-MANIFEST = "store.json"
+#: The years that have both the present sample design and ICD-9 codes.
 YEARS = (2012, 2013, 2014, 2015)
+MEMORY_LIMIT = "1GB"
+#: Each of DuckDB's threads needs buffers of its own, and more would not fit in `MEMORY_LIMIT`.
+MAX_THREADS = 4
 
 
-def convert(folder: str | Path, out: str | Path) -> Path:
+def convert(folder: str | Path, out: str | Path, years: Iterable[int] | None = None) -> Path:
     """Turn HCUP's files for 2012 to 2015 Q3 into a store that `load` opens, and return its path.
 
     Parameters
@@ -25,6 +29,9 @@ def convert(folder: str | Path, out: str | Path) -> Path:
         program, or a ``.csv`` or ``.parquet`` file.
     out
         A new or empty folder. It appears only once it is complete. It holds licensed records.
+    years
+        Convert only these. By default every year in the folder is converted, and one that cannot
+        be, because it is still zipped or outside 2012 to 2015, is an error.
 
     Examples
     --------
@@ -38,40 +45,66 @@ def convert(folder: str | Path, out: str | Path) -> Path:
     True
     """
     delivery, out = Delivery(Path(folder)), Path(out).resolve()
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise ValueError(f"{out} already exists; delete it, or name a new folder.")
-    years = [year for year in YEARS if any(map(delivery.table, _tables(year)))]
-    if not years:
-        raise ValueError(f"{folder} has no NIS table for 2012 to 2015, such as NIS_2012_Core.ASC.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as name:
-        scratch = Path(name)
-        (scratch / "store").mkdir()
-        with duckdb.connect(config={"memory_limit": "1GB", "temp_directory": name}) as sql:
-            sql.execute("SET enable_progress_bar = false")
-            for year in tqdm(years, unit="year", leave=False, delay=5):
-                _convert_year(sql, delivery, year, scratch)
-        manifest = {"format_version": FORMAT_VERSION, "years": years}
-        (scratch / "store" / MANIFEST).write_text(json.dumps(manifest))
-        if out.exists():
-            out.rmdir()
-        (scratch / "store").rename(out)
+    try:
+        remove_abandoned(out)
+        _check_unused(out)
+        chosen = _choose_years(delivery, years)
+        with scratch_folder(out) as scratch:
+            (scratch / "store").mkdir()
+            with _connect(scratch) as sql:
+                for year in tqdm(chosen, unit="year", leave=False, delay=5):
+                    _convert_year(sql, delivery, year, scratch)
+            write_manifest(scratch / "store", chosen)
+            _check_unused(out)  # another conversion may have started in the same instant
+            if out.exists():
+                out.rmdir()
+            (scratch / "store").rename(out)
+    except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        raise ValueError(f"Could not write the store {out}: {first_line(error)}") from None
     return out
 
 
-def stored_files(store: Path) -> list[Path]:
-    """Return a store's Parquet files, after checking that it is whole and of a known format."""
-    try:
-        manifest = json.loads((store / MANIFEST).read_text())
-        version, years = manifest["format_version"], manifest["years"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{store} is not an NIS store; make one with dm.nis.convert.") from error
-    if version != FORMAT_VERSION:
-        raise ValueError(f"{store} has format version {version}; upgrade deepmatch-lite.")
-    paths = [store / f"{year}.parquet" for year in years]
-    if lost := [path.name for path in paths if not path.exists()]:
-        raise ValueError(f"{store} has lost {', '.join(lost)}; convert the files again.")
-    return paths
+def _check_unused(out: Path) -> None:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise ValueError(f"{out} already exists; delete it, or name a new folder.")
+
+
+def _choose_years(delivery: Delivery, years: Iterable[int] | None) -> list[int]:
+    """Return the years to convert, refusing to leave one out unless the caller does."""
+    found = delivery.years()
+    if years is None:
+        chosen = list(found)
+    else:
+        chosen = list(years) if isinstance(years, Iterable) else [years]
+        for year in chosen:
+            check_choice("Each of years", year, YEARS)
+        if not chosen:
+            raise ValueError("years is empty; name the years to convert.")
+    if not chosen:
+        raise ValueError(
+            f"{delivery.folder} has no NIS table for 2012 to 2015, such as NIS_2012_Core.ASC."
+        )
+    leave_out = "To leave it out, move it elsewhere or give dm.nis.convert the `years` to read."
+    for year in chosen:
+        if year not in YEARS:
+            raise ValueError(
+                f"{found[year]} holds the NIS of {year}, and only 2012 to 2015 can be read. "
+                + leave_out
+            )
+        if year in found and not any(map(delivery.table, _tables(year))):
+            raise ValueError(
+                f"{found[year]} holds the NIS of {year}, which must be unzipped to .ASC files, or "
+                f"exported as .csv or .parquet, under HCUP's names. {leave_out}"
+            )
+    return sorted(set(map(int, chosen)))
+
+
+def _connect(scratch: Path) -> duckdb.DuckDBPyConnection:
+    sql = duckdb.connect(config={"memory_limit": MEMORY_LIMIT, "temp_directory": str(scratch)})
+    available = sql.sql("SELECT current_setting('threads')").fetchall()[0][0]
+    return sql.execute(
+        f"SET threads = {min(available, MAX_THREADS)}; SET enable_progress_bar = false"
+    )
 
 
 def _tables(year: int) -> dict[str, tuple[dict[str, str], bool]]:
@@ -117,6 +150,5 @@ def _convert_year(
                     f"the other tables of {year} have. It is cut short, or from another year."
                 )
     joins = " ".join(f"JOIN {other} USING (KEY_NIS)" for other in others)
-    columns = ", ".join([*CORE, "CM_OBESE", "DX1", "DX", "PR", "ECODE"])
     target = quoted(scratch / "store" / f"{year}.parquet")
-    sql.execute(f"COPY (SELECT {columns} FROM {core} {joins}) TO {target}")
+    sql.execute(f"COPY (SELECT {', '.join(COLUMNS)} FROM {core} {joins}) TO {target}")

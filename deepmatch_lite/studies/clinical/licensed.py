@@ -11,8 +11,9 @@ import pandas as pd
 
 from ... import __version__
 from ...core.files import project_folder, replacing
+from ...nis.manifest import MANIFEST
 from ...nis.records import Records, load
-from ...nis.store import MANIFEST, convert
+from ...nis.store import convert
 from ..recording import Cell, record
 from .runs import CELLS, study_cell
 
