@@ -13,6 +13,7 @@ from pytest import approx
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch.nn import functional
 
 import deepmatch_lite as dm
@@ -144,6 +145,54 @@ def test_files_that_cannot_be_loaded(encoder, tmp_path):
     np.savez(path, header=json.dumps({"format_version": 2}))
     with pytest.raises(ValueError, match="format version 2"):
         dm.Autoencoder.load(path)
+
+
+def test_a_flipped_bit_is_refused_or_harmless(tmp_path):
+    source, path = Path(__file__).with_name("encoder_format_1.npz"), tmp_path / "encoder.npz"
+    row = pd.DataFrame({"x": [0.5], "region": ["west"], "codes": [["C1", "C4"]]})
+    whole, expected = source.read_bytes(), dm.Autoencoder.load(source).transform(row)
+    rng, causes = np.random.default_rng(0), set()
+    for place in rng.integers(len(whole), size=600):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            assert np.array_equal(dm.Autoencoder.load(path).transform(row), expected)
+        except ValueError as error:
+            assert "encoder.npz is damaged" in str(error)
+            causes.add(type(error.__cause__))
+    assert NotImplementedError in causes  # zipfile's answer to an unknown kind of compression
+
+
+def test_a_sound_archive_that_lacks_a_part_is_refused(encoder, tmp_path):
+    encoder.save(path := tmp_path / "encoder.npz")
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    for lost in ("centre", "head_bias"):
+        np.savez(path, **{name: array for name, array in arrays.items() if name != lost})
+        with pytest.raises(ValueError, match="is damaged"):
+            dm.Autoencoder.load(path)
+
+
+@parametrize_with_checks(
+    [dm.Autoencoder(latent=2, hidden=4, epochs=1, progress=False)],
+    expected_failed_checks=lambda _: {
+        "check_dtype_object": "It wants NumPy's TypeError for a cell that is no number. Columns "
+        "may hold text or lists here, and one of mixed values gets a ValueError that names it."
+    },
+    xfail_strict=True,
+)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_an_array_of_objects_encodes_as_its_table_does(table, encoder):
+    array = table.to_numpy(object)
+    fitted = clone(encoder).fit(array)
+    assert np.array_equal(fitted.transform(array), encoder.transform(table))
+    for wider in (np.hstack([array, array]), pd.DataFrame(np.hstack([array, array]))):
+        with pytest.raises(ValueError, match=f"is expecting {table.shape[1]} features"):
+            fitted.transform(wider)
 
 
 def test_bad_input(table, encoder):

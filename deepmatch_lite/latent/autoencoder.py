@@ -4,13 +4,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from ..core.checks import check_choice, check_count, check_table
 from ..core.encoding import Covariate, Encoded, describe, encode
@@ -19,6 +19,12 @@ from .network import Network
 from .training import Rows, Trainer
 
 FORMAT_VERSION = 1
+#: The fewest rows whose 60/20/20 split leaves a row to validate on and a row to test on.
+_MIN_ROWS = 5
+#: `transform` encodes this many rows at a time, which bounds its memory.
+_TRANSFORM_ROWS = 32_768
+#: Numbers are standardised, and rows pass through a trained network, this many at a time.
+_BLOCK_ROWS = 1024
 
 
 class Autoencoder(TransformerMixin, BaseEstimator):
@@ -96,9 +102,9 @@ class Autoencoder(TransformerMixin, BaseEstimator):
     def fit(self, X: pd.DataFrame | np.ndarray, y: None = None) -> Self:
         """Learn to rebuild every column of `X`. Leave the treatment and outcomes out of it."""
         self._check_settings()
-        data = _as_table(X)
-        if len(data) < 5 or data.shape[1] == 0:
-            raise ValueError(f"Training needs at least 5 rows and a column; got {data.shape}.")
+        data = _as_table(X, _MIN_ROWS)
+        if len(data) < _MIN_ROWS or data.shape[1] == 0:
+            raise ValueError(f"Training needs {_MIN_ROWS} rows and a column; got {data.shape}.")
         encoded = encode(data, describe(data, data.columns))
         rng = np.random.default_rng(self.seed)
         cuts = [len(data) * 6 // 10, len(data) * 8 // 10]
@@ -108,7 +114,7 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         self.covariates_ = encoded.covariates
         self.centre_ = encoded.numeric.mean(axis=0)
         self.scale_ = np.where(np.ptp(encoded.numeric, axis=0) > 0, spread, 1)
-        network = self._new_network()
+        network = self._new_network().to(self._device())
         # Heads that start at each value's prevalence need not spend epochs learning it.
         share = (encoded.indicators[training].sum(axis=0) + 0.5) / (len(training) + 1)
         network.head_bias.data.copy_(torch.from_numpy(np.log(share / (1 - share))))
@@ -125,14 +131,24 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: pd.DataFrame | np.ndarray) -> np.ndarray:
-        """Return the latent coordinates. A category or code unseen in training is ignored."""
+        """Return the latent coordinates. A category or code unseen in training is ignored.
+
+        A DataFrame's columns are found by name. An array must have the columns of training.
+        """
         check_is_fitted(self, "network_")
         data = _as_table(X)
+        by_position = list(self.feature_names_in_) == list(range(self.n_features_in_))
+        if by_position and data.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {data.shape[1]} features, but Autoencoder is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         self.network_.eval().to(self._device())
         coordinates = np.empty((len(data), len(self.get_feature_names_out())), dtype=np.float32)
-        for start in range(0, len(data), 32_768):
-            part = data.iloc[start : start + 32_768]
-            batches = self._rows(encode(part, self.covariates_)).batches(np.arange(len(part)), 1024)
+        for start in range(0, len(data), _TRANSFORM_ROWS):
+            part = data.iloc[start : start + _TRANSFORM_ROWS]
+            rows = self._rows(encode(part, self.covariates_))
+            batches = rows.batches(np.arange(len(part)), _BLOCK_ROWS)
             with torch.inference_mode():
                 encoded = torch.cat([self.network_.encode(batch) for batch in batches])
             coordinates[start : start + len(part)] = encoded.cpu().numpy()
@@ -155,6 +171,11 @@ class Autoencoder(TransformerMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
     def save(self, path: str | Path) -> None:
         """Write the fitted encoder to one file: NumPy arrays and a JSON header, with no pickle."""
         check_is_fitted(self)
@@ -173,15 +194,22 @@ class Autoencoder(TransformerMixin, BaseEstimator):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read an encoder that `save` wrote."""
-        try:
-            with open(path, "rb") as file, np.load(file, allow_pickle=False) as archive:
-                arrays = dict(archive)
-            header = json.loads(arrays.pop("header").item())
-            version = header["format_version"]
-        except (BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged or is not a saved Autoencoder.") from error
-        if version != FORMAT_VERSION:
-            raise ValueError(f"{path} has format version {version}; upgrade deepmatch-lite.")
+        with open(path, "rb") as file:
+            try:
+                with np.load(file, allow_pickle=False) as archive:
+                    # NumPy can stop reading an array before zipfile has compared its checksum.
+                    if member := archive.zip.testzip():
+                        raise ValueError(f"The checksum of {member} is wrong.")
+                    arrays = dict(archive)
+                header = json.loads(arrays.pop("header").item())
+                if (version := header["format_version"]) == FORMAT_VERSION:
+                    return cls._restore(header, arrays)
+            except Exception as error:  # zipfile, NumPy and torch each raise several types
+                raise ValueError(f"{path} is damaged or is not a saved Autoencoder.") from error
+        raise ValueError(f"{path} has format version {version}; upgrade deepmatch-lite.")
+
+    @classmethod
+    def _restore(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         self = cls(**header["settings"])
         self.covariates_ = tuple(
             Covariate(c["name"], c["kind"], tuple(c["levels"])) for c in header["covariates"]
@@ -219,18 +247,20 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(self.seed))
             network = Network(len(self.centre_), indicators, self.hidden, self.latent)
-        return network.to(self._device())
+        return network
 
     def _rows(self, encoded: Encoded) -> Rows:
         numeric = np.empty(encoded.numeric.shape, dtype=np.float32)
-        for start in range(0, len(numeric), 1024):
-            rows = slice(start, start + 1024)
+        for start in range(0, len(numeric), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
             numeric[rows] = (encoded.numeric[rows] - self.centre_) / self.scale_
         return Rows(torch.from_numpy(numeric).to(self._device()), encoded.indicators)
 
 
-def _as_table(X: pd.DataFrame | np.ndarray) -> pd.DataFrame:
-    data = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+def _as_table(X: pd.DataFrame | np.ndarray, min_rows: int = 1) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame | pd.Series):
+        X = check_array(X, dtype=None, ensure_min_samples=min_rows, input_name="X")
+    data = pd.DataFrame(X)
     check_table(data)
     return data
 
