@@ -241,12 +241,3 @@ def test_no_event_of_the_stay_passes_for_a_baseline_condition(strokes):
     marked = stays.set_column(stays.column_names.index("DX"), "DX", [codes])
     cohort = STROKE.cohort(dm.nis.Records(marked, "paper", "simulated"))
     pd.testing.assert_frame_equal(cohort, STROKE.cohort(strokes))
-
-
-def test_a_kept_encoder_is_used_only_for_the_same_inputs(tmp_path):
-    table, path = pd.DataFrame({"codes": [["a"], ["b"], ["c"]] * 5}), tmp_path / "encoder.npz"
-    costs = [
-        runs.trained(dm.Autoencoder(epochs=1), rows, path)[1]
-        for rows in (table, table, table.assign(age=1.0))
-    ]
-    assert costs[0] == costs[1] != costs[2]

@@ -36,10 +36,17 @@ def record(
     A cell is the keyword arguments of one call of `job`, seed included, and they become the first
     columns of its rows. Work goes through joblib, so any joblib backend can take it. Cells
     that need much memory run `alone` instead: one after another, each with all the threads.
+
+    `command` must state every option that changes the numbers. A table that another command began
+    is refused, so that no table mixes two settings.
     """
     keys = list(cells[0])
-    note = path.with_suffix(".json")
-    earlier = json.loads(note.read_text())["machines"] if path.exists() and note.exists() else []
+    made = provenance(path)
+    if path.exists() and made["command"] != command:
+        raise ValueError(
+            f"{path} was made by {made['command'] or 'an unknown command'}, so {command} cannot "
+            "add to it. Use the same options, delete the table, or name another folder with --out."
+        )
     table = pd.read_csv(path) if path.exists() else pd.DataFrame()
     done = set(table[keys].itertuples(index=False, name=None)) if len(table) else set()
     waiting = [cell for cell in cells if tuple(cell[key] for key in keys) not in done]
@@ -51,8 +58,16 @@ def record(
         results, path.stem, len(cells), initial=len(cells) - len(waiting), unit="cell"
     ):
         table = pd.concat([table, rows], ignore_index=True).sort_values(keys, kind="stable")
-        save(path, table, command, earlier)
+        save(path, table, command, made["machines"])
     return pd.read_csv(path)
+
+
+def provenance(path: Path) -> dict[str, Any]:
+    """Return the note beside a table, which is blank if either is missing."""
+    note = path.with_suffix(".json")
+    if path.exists() and note.exists():
+        return json.loads(note.read_text())
+    return {"command": "", "seeds": [], "machines": []}
 
 
 def save(path: Path, table: pd.DataFrame, command: str, earlier: Sequence[Any] = ()) -> None:
@@ -63,13 +78,13 @@ def save(path: Path, table: pd.DataFrame, command: str, earlier: Sequence[Any] =
     installed = {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
     versions = {"python": platform.python_version()} | installed
     machine = {"hardware": _hardware(), "versions": versions}
-    provenance = {
+    note = {
         "command": command,
         "seeds": sorted(set(table.get("seed", [0]))),
         "machines": [*(other for other in earlier if other != machine), machine],
     }
     with replacing(path.with_suffix(".json")) as scratch:
-        scratch.write_text(json.dumps(provenance) + "\n")
+        scratch.write_text(json.dumps(note) + "\n")
     with replacing(path) as scratch:
         table.to_csv(scratch, index=False, float_format="%.6g")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 from joblib import parallel_config
 
+from ..core.checks import check_count
 from ..core.files import project_folder
 from . import simulations, verdicts
 from .clinical import licensed, runs
@@ -74,7 +75,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(tables())}; all by default")
     parser.add_argument("--out", type=Path, default=Path("data/results"), help="the tables' folder")
     parser.add_argument(
-        "--cache", type=Path, default=Path("_build/latent"), help="keeps what encoders learnt"
+        "--cache", type=Path, default=Path("_build/latent"), help="keeps the trained encoders"
     )
     parser.add_argument(
         "--repeats", type=int, help="random feature subsets of each size; the paper drew 500"
@@ -87,6 +88,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--nis", metavar="FOLDER", help="run only the studies, on licensed files")
     options = parser.parse_args(arguments)
     try:
+        if options.repeats is not None:
+            check_count("--repeats", options.repeats)
         if not options.nis:
             return _public(options)
         for name in ("out", "cache", "jobs", "dask"):

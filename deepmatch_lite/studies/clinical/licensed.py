@@ -1,21 +1,22 @@
 """Running the studies on a licence holder's files, into a folder that git ignores."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ... import __version__
 from ...core.files import project_folder, replacing
+from ...nis.disclosure import citation
 from ...nis.manifest import MANIFEST
 from ...nis.records import Records, load
 from ...nis.store import convert
-from ..recording import Cell, record
-from .runs import CELLS, study_cell
+from ..recording import Cell, provenance, record, save
+from .runs import CELLS, DRAWS, study_cell
 
 
 def private_folder() -> Path:
@@ -55,18 +56,30 @@ def licensed_records(nis_path: str | Path) -> Records:
 
 
 def licensed_table(
-    nis_path: str | Path, cells: Sequence[Cell] = CELLS, **options: Any
+    nis_path: str | Path,
+    cells: Sequence[Cell] = CELLS,
+    device: str | None = None,
+    draws: int | None = None,
 ) -> pd.DataFrame:
-    """Return the clinical table for these files, after running any of `cells` that it lacks."""
-    folder = work_folder(nis_path)
-    options, path = {"device": None} | options, folder / "clinical.csv"
-    if options.get("draws") and path.exists():  # drop the cells that made another number of draws
+    """Return the clinical table for these files, after running any of `cells` that it lacks.
+
+    Without `draws`, a table goes on with the number that it was begun with. With another number,
+    the cells that make Figure 3 are run again.
+    """
+    folder, records = work_folder(nis_path), licensed_records(nis_path)
+    made = provenance(path := folder / "clinical.csv")
+    begun_with = next(map(int, re.findall(r"--repeats (\d+)", made["command"])), None)
+    draws = draws or begun_with
+    command = "make replicate NIS=..." + (f" ARGS='--repeats {draws}'" if draws else "")
+    if path.exists() and draws != begun_with:
         table = pd.read_csv(path)
-        draws = table["value"].where(table["column"] == "draws")
-        most = draws.groupby([table["study"], table["version"]]).transform("max")
-        with replacing(path) as scratch:
-            table[most.isna() | (most == options["draws"])].to_csv(scratch, index=False)
+        kept = table[~pd.MultiIndex.from_frame(table[["study", "version"]]).isin(DRAWS)]
+        path.unlink()  # first, so that an interruption cannot leave old cells under the new note
+        if len(kept):
+            save(path, kept, command, made["machines"])
+    with replacing(private_folder() / "citation.txt") as scratch:
+        scratch.write_text(citation(records.years) + "\n")
     job = partial(
-        study_cell, records=licensed_records(nis_path), folder=folder / "encoders", **options
+        study_cell, records=records, folder=folder / "encoders", device=device, draws=draws
     )
-    return record(path, job, cells, "make replicate NIS=...", alone=True)
+    return record(path, job, cells, command, alone=True)

@@ -1,21 +1,18 @@
 """The cells of the recorded tables that concern hospital stays."""
 
-import json
 import sys
-import time
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...core.encoding import describe
-from ...core.files import replacing
 from ...nis.disclosure import STEP
 from ...nis.nhds import read_nhds
 from ...nis.profiles import STUDIES as PROFILES
 from ...nis.records import Records
 from ...nis.simulator import simulate
+from ..encoders import trained
 from ..plasmode import COVARIATES, Plasmode
 from ..recording import Cell
 from .cohorts import CAROTID, DVT, STROKE
@@ -38,23 +35,6 @@ def at_paper_size(study: str, seed: int) -> Records:
     return simulate(sum(arm.stays for arm in PROFILES[study]), seed, study)
 
 
-def trained(encoder: Any, inputs: pd.DataFrame, path: Path | None) -> tuple[Any, dict[str, float]]:
-    """Return the encoder fitted, and what that cost. `path` keeps it, while the inputs stay."""
-    if path and path.exists():
-        stored = type(encoder).load(path)
-        if stored.covariates_ == describe(inputs, inputs.columns):
-            return stored, json.loads(path.with_suffix(".json").read_text())
-    started = time.process_time()
-    encoder.fit(inputs)
-    cost = {"seconds": time.process_time() - started, "epochs": len(encoder.history_)}
-    cost["on_gpu"] = float(next(encoder.network_.parameters()).is_cuda)
-    if path:
-        with replacing(path.with_suffix(".json")) as scratch:
-            scratch.write_text(json.dumps(cost))
-        encoder.save(path)
-    return encoder, cost
-
-
 def study_cell(
     study: str,
     version: str,
@@ -69,13 +49,12 @@ def study_cell(
     `folder` keeps the encoders. Both published versions of a study use the same one.
     """
     records = at_paper_size(study, seed) if records is None else records
-    declared, corrected = STUDIES[study], version == "corrected"
+    declared = STUDIES[study]
     encoder = declared.encoder(version, device=device, progress=False, seed=seed)
     training: dict[str, float] = {}
     inputs = declared.inputs(declared.cohort(declared.eligible(records, version), version), version)
-    if len(inputs) >= 2 * STEP:
-        name = f"{study}_{'corrected' if corrected else 'published'}_{seed}.npz"
-        encoder, training = trained(encoder, inputs, folder and folder / name)
+    if len(inputs) >= 2 * STEP:  # or an arm is too small to be matched
+        encoder, training = trained(encoder, inputs, folder)
     del inputs
     draws = (draws or DRAWS[study, version]) if (study, version) in DRAWS else 0
     findings = analyse(declared, records, version, encoder=encoder, draws=draws, seed=seed)
@@ -115,10 +94,9 @@ def plasmode_cell(
     bench, encoders, seconds = _plasmode(), {}, {}
     exposure = bench.exposures[rank - 1]
     cohort = bench.cohort(exposure, seed=seed)
-    for suffix, name, stays in (("", exposure, cohort), (", all records", "all", bench.stays)):
+    for suffix, stays in {"": cohort, ", all records": bench.stays}.items():
         encoder = Autoencoder(device=device, progress=False, seed=seed)
-        path = folder and folder / f"plasmode_{name}_{seed}.npz"
-        encoders[suffix], seconds[suffix] = trained(encoder, stays[COVARIATES], path)
+        encoders[suffix], seconds[suffix] = trained(encoder, stays[COVARIATES], folder)
     label = f"{exposure[:3]}.{exposure[3:]}".rstrip(".")
     costs = {f"encoder_{name}": value for name, value in seconds[""].items()}
     return bench.run(cohort, encoders, seed=seed).assign(exposure=f"ICD-9 {label}", **costs)

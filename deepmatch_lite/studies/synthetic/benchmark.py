@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ...core.checks import check_choice, check_count
-from ...core.files import replacing
 from ...matching.assign import assign
 from ...matching.deepmatch import deepmatch
 from ...matching.distances import covariate_points
 from ...matching.units import Units
+from ..encoders import trained
 from . import comparators
 from .generator import Synthetic
 from .scorecard import Scorecard
@@ -43,7 +42,7 @@ def benchmark(
     repeats
         How many random subsets of each size PSM gets.
     cache
-        A folder that keeps the latent coordinates, which take most of the time.
+        A folder that keeps the trained autoencoder, which takes most of the time.
     device
         Where the autoencoder trains, such as ``"cuda"``.
 
@@ -136,9 +135,12 @@ class _Run:
         self.add("covariate neighbours, informative", partial(self.neighbours, study.informative))
 
     def latent(self, cache: Path | None, device: str) -> None:
-        study = self.study
-        learned = _learn(study, cache, device)
-        points = learned.pop("coordinates")
+        from ...latent.autoencoder import Autoencoder
+
+        study, inputs = self.study, self.study.data[self.study.features]
+        encoder = Autoencoder(device=device, progress=False, seed=study.seed)
+        encoder, cost = trained(encoder, inputs, cache)
+        points, learned = encoder.transform(inputs), cost | {"test_loss": encoder.test_loss_}
         training = {f"encoder_{name}": float(value) for name, value in learned.items()}
 
         def pairs(variant: str) -> tuple[np.ndarray, np.ndarray]:
@@ -170,22 +172,3 @@ class _Run:
         x = np.hstack([levels, levels**2])
         self.add("PSM, with squares", partial(self.psm, x))
         self.add("entropy balancing", partial(comparators.entropy_weights, x, self.study.treated))
-
-
-def _learn(study: Synthetic, cache: Path | None, device: str) -> dict[str, Any]:
-    """Return the latent coordinates and the facts of their training, from the cache if there."""
-    from ...latent.autoencoder import Autoencoder
-
-    path = cache and cache / ("_".join(map(str, astuple(study))) + ".npz")
-    if path and path.exists():
-        with np.load(path) as stored:
-            return dict(stored)
-    started = time.process_time()
-    encoder = Autoencoder(device=device, progress=False, seed=study.seed)
-    learned = {"coordinates": encoder.fit_transform(study.data[study.features])}
-    learned |= {"seconds": time.process_time() - started, "epochs": len(encoder.history_)}
-    learned |= {"test_loss": encoder.test_loss_, "on_gpu": device != "cpu"}
-    if path:
-        with replacing(path) as scratch:
-            np.savez(scratch, **learned)
-    return learned
