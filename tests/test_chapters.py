@@ -56,10 +56,10 @@ def test_the_contents_list_every_chapter():
 
 SABOTAGE = """
 import numpy
-from deepmatch_lite.matching import effects
+from deepmatch_lite.matching.assign import Pairs
 
 # A plausible slip: divide by a control's number of partners, in place of a treated unit's.
-effects.control_shares = lambda pairs: 1 / numpy.bincount(pairs.control)[pairs.control]
+Pairs.shares = lambda pairs: 1 / numpy.bincount(pairs.control)[pairs.control]
 """
 
 

@@ -44,7 +44,7 @@ def test_tmle_against_statsmodels():
     update = sm.GLM(data["died"], arms * clever, binomial, offset=logit(outcome.predict())).fit()
     star = expit(logit(q) + update.params.to_numpy() * clever)
     curve = (arms * clever * (data[["died"]].to_numpy() - star) + star) @ [-1, 1]
-    ours = fit(data, outcome="died", bounds=0).effect()
+    ours = fit(data, outcome="died", bounds=0).effect(small_sample=False)
     assert (ours.estimate, ours.se) == approx((curve.mean(), curve.std(ddof=1) / 1000**0.5))
 
 
@@ -59,7 +59,7 @@ def test_ipw_gives_the_textbook_answer_on_nhefs():
     )
     ours = dm.ipw(
         data, "wt82_71", "qsmk", data.columns[3:], treatment_model=terms, known_scores=True
-    ).effect()
+    ).effect(small_sample=False)
     assert (ours.estimate, ours.se) == approx((theirs.params["qsmk"], theirs.bse["qsmk"]))
 
 
@@ -107,7 +107,9 @@ def test_one_right_model_is_enough(name, estimand, wrong):
 def test_the_influence_curve_has_mean_zero_and_gives_the_error(estimand, outcome):
     result = fit(with_holes(cohort()), outcome=outcome, estimand=estimand, folds=3)
     curve = result.predictions["influence"]
-    assert curve.mean() == approx(0, abs=1e-7) and curve.sem() == approx(result.effect().se)
+    assert curve.mean() == approx(0, abs=1e-7) and curve.sem() == approx(
+        result.effect(small_sample=False).se
+    )
 
 
 @estimators
@@ -206,7 +208,7 @@ def test_lonely_clusters_by_hand():
     influence = np.array([[1.0], [-4.0], [3.0]])
     for rule, variance in {"certainty": 25, "adjust": 25 + 9, "average": 50}.items():
         sample = Sample.read(data, dm.Design(cluster="ward", strata="stratum", lonely=rule))
-        assert sample.covariance(influence).item() == approx(variance)
+        assert np.sum(sample.deviations(influence) ** 2) == approx(variance)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import deepmatch_lite as dm
 
 @pytest.fixture(scope="module")
 def m():
-    return dm.match(cohort(800), "a", COVARIATES)
+    return dm.match(cohort(800), "a", COVARIATES, replace=False)
 
 
 def matched_rows(m):
@@ -95,7 +95,7 @@ def test_overlap_plot_shows_shares_of_each_arm(m):
 )
 @pytest.mark.parametrize("covariates", [[], ["x", "region"]])
 def test_differences_against_statsmodels(options, covariates):
-    m = dm.match(cohort(800), "a", COVARIATES, **options)
+    m = dm.match(cohort(800), "a", COVARIATES, **{"replace": False} | options)
     rows = matched_rows(m)
     errors = (
         {"cov_type": "HC3"}
@@ -105,7 +105,7 @@ def test_differences_against_statsmodels(options, covariates):
     scaled = smf.wls(" + ".join(["y ~ a", *covariates]), rows, weights=rows["weight"])
 
     theirs, place = sm.OLS(scaled.wendog, scaled.wexog).fit(**errors), scaled.exog_names.index("a")
-    ours = m.effect("y", covariates=covariates)
+    ours = m.effect("y", covariates=covariates, small_sample=False)
     assert (ours.estimate, ours.se) == approx((theirs.params[place], theirs.bse[place]))
 
 
@@ -119,15 +119,13 @@ def test_intervals_cover_the_truth(replace):
     assert np.mean([e.se for e in effects]) < 1.6 * np.std([e.estimate for e in effects])
 
 
-def test_a_design_weights_pairs_by_their_treated_unit():
-    rng = np.random.default_rng(0)
-    data = cohort(800).assign(w=rng.uniform(1, 5, 800), hospital=rng.integers(30, size=800))
-    m = dm.match(data, "a", COVARIATES)
-    treated, control = data.loc[m.pairs["treated"]], data.loc[m.pairs["control"]]
-    rows = pd.concat([treated, control.assign(w=treated["w"].to_numpy())])
+def test_a_design_gives_the_clustered_sandwich():
+    data = cohort(800).assign(w=5, hospital=np.random.default_rng(0).integers(30, size=800))
+    m = dm.match(data, "a", COVARIATES, replace=False)
+    rows = m.adjusted()
     clustering = {"groups": rows["hospital"], "use_correction": False}
-    theirs = smf.wls("y ~ a", rows, weights=rows["w"]).fit(cov_type="cluster", cov_kwds=clustering)
-    ours = m.effect("y", design=dm.Design(weights="w", cluster="hospital"))
+    theirs = smf.ols("y ~ a", rows).fit(cov_type="cluster", cov_kwds=clustering)
+    ours = m.effect("y", design=dm.Design(weights="w", cluster="hospital"), small_sample=False)
     assert (ours.estimate, ours.se) == approx(
         (theirs.params["a"], theirs.bse["a"] * (30 / 29) ** 0.5)
     )
@@ -137,14 +135,14 @@ def test_a_domain_must_hold_whole_pairs(m):
     design = dm.Design(domain="smoker")
     with pytest.raises(ValueError, match="outside it"):
         m.effect("y", design=design)
-    within = dm.match(m.data, "a", COVARIATES, exact="smoker")
+    within = dm.match(m.data, "a", COVARIATES, exact="smoker", replace=False)
     means = matched_rows(within).query("smoker").groupby("a")["y"].mean()
     assert within.effect("y", design=design).estimate == approx(means[1] - means[0])
 
 
 def test_a_missing_outcome_is_refused_unless_told(m):
     lost = m.pairs["control"][:5]
-    holed = dm.match(m.data.assign(y=m.data["y"].drop(lost)), "a", COVARIATES)
+    holed = dm.match(m.data.assign(y=m.data["y"].drop(lost)), "a", COVARIATES, replace=False)
     with pytest.raises(ValueError, match="'y' is missing in 5 of"):
         holed.effect("y")
     kept, y = m.pairs[5:], m.data["y"]

@@ -42,7 +42,7 @@ def test_a_stratum_with_one_arm_is_reported(data, distance):
 @distances
 def test_more_treated_than_controls_is_still_the_att(distance):
     data = cohort(intercept=1)
-    m, spare = match(data, distance=distance), 2 * data["a"].sum() - len(data)
+    m, spare = match(data, distance=distance, replace=False), 2 * data["a"].sum() - len(data)
     assert m.unmatched["reason"].tolist() == ["controls ran out"] * spare
     effect = m.effect("y")
     assert effect.estimand == "att" and f"{spare} of {data['a'].sum()} treated" in repr(effect)
@@ -59,7 +59,7 @@ def test_a_caliper_is_named_as_the_reason(data):
 
 def test_equal_arms_warn_that_nothing_was_adjusted(data):
     with pytest.warns(UserWarning, match="adjusted nothing"):
-        match(data.groupby("a").head(50))
+        match(data.groupby("a").head(50), replace=False)
 
 
 def test_missing_values(data):

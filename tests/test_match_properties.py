@@ -90,7 +90,9 @@ def test_every_pair_obeys_every_constraint_on_tied_data(distance, order):
 def test_optimal_matching_beats_every_other_assignment(seed):
     rng = np.random.default_rng(seed)
     score, data = rng.normal(size=9), pd.DataFrame({"a": [1] * 4 + [0] * 5})
-    m = check_match(dm.match(data, "a", distance=score, order="optimal", caliper=0.7))
+    m = check_match(
+        dm.match(data, "a", distance=score, order="optimal", caliper=0.7, replace=False)
+    )
     best = (0, 0)
     for controls in itertools.permutations(range(4, 9), 4):
         gaps = np.abs(score[:4] - score[list(controls)])
@@ -101,7 +103,7 @@ def test_optimal_matching_beats_every_other_assignment(seed):
 
 def test_optimal_matching_gives_first_controls_before_second():
     data = pd.DataFrame({"a": [1, 1, 0, 0, 0]})
-    m = dm.match(data, "a", distance=[0, 100, 1, 2, 3], order="optimal", ratio=2)
+    m = dm.match(data, "a", distance=[0, 100, 1, 2, 3], order="optimal", ratio=2, replace=False)
     assert m.pairs.values[:, :2].tolist() in ([[0, 2], [0, 3], [1, 4]], [[0, 3], [0, 2], [1, 4]])
 
 

@@ -89,7 +89,7 @@ def test_the_two_rules_of_binning(levels):
 def test_entropy_weights_match_the_treated_means():
     study = dm.studies.Synthetic(rows=3000, informative=6, redundant=6, noise=4)
     x = study.values.astype(float)
-    assert comparators.entropy_weights(x, study.treated) @ x == approx(
+    assert np.average(x, 0, comparators.entropy_balancing(x, study.treated)) == approx(
         x[study.treated].mean(axis=0), abs=1e-3
     )
 

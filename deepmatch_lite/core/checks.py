@@ -160,3 +160,10 @@ def given_points(given: Any, data: pd.DataFrame, argument: str) -> np.ndarray:
         wrong = np.count_nonzero(~np.isfinite(points))
         raise ValueError(f"{argument} has {wrong:,} missing or infinite values.")
     return np.ascontiguousarray(points.reshape(len(data), -1))
+
+
+def tie_breakers(index: pd.Index, seed: int) -> np.ndarray:
+    """Return a seeded hash of each label, which has nothing to do with a row's place or values."""
+    check_count("seed", seed, 0)
+    labels = pd.util.hash_pandas_object(index, categorize=False).to_numpy()
+    return pd.util.hash_array(labels ^ np.random.default_rng(seed).integers(2**64, dtype=np.uint64))

@@ -1,13 +1,14 @@
 """Nuisance models: the regressions of outcome, treatment or missingness on the covariates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .checks import is_binary
 from .encoding import Matrix
-from .regression import GLM, Family, fit_glm, influence
+from .regression import GLM, Family, fit_glm, influence, leverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +27,39 @@ class Nuisance:
     glm: GLM | None = None
     learner: Any = None
 
-    def influence(self, sensitivities: list[np.ndarray]) -> np.ndarray:
-        """Return each row's influence, through this GLM's coefficients, on the two arm means.
+    @property
+    def residuals(self) -> np.ndarray:
+        """The target less its prediction, or 0 where it is unknown."""
+        return np.nan_to_num(self.target - self.predictions[0])
 
-        `sensitivities` holds, by version, each mean's derivative by each row's prediction.
+    def derivatives(self, sensitivities: list[np.ndarray]) -> np.ndarray:
+        """Return the derivative of two means by each row's target, through the coefficients.
+
+        `sensitivities` holds, by version, each mean's derivative by each row's linear predictor.
         """
         assert self.glm is not None
-        gradients = np.zeros((len(self.glm.coefficients), 2))
-        for x, sensitivity in zip(self.versions, sensitivities, strict=False):
-            linear = sensitivity * self.glm.slope(x)[:, None]
-            gradients += np.vstack([linear.sum(axis=0), x.T @ linear])
-        known = ~np.isnan(self.target)
-        y = np.where(known, self.target, 0)
-        return influence(self.glm, self.versions[0], y, self.weights * known, gradients)
+        gradients = sum(
+            np.vstack([sensitivity.sum(axis=0), x.T @ sensitivity])
+            for x, sensitivity in zip(self.versions, sensitivities, strict=False)
+        )
+        # A row's influence is this derivative times its residual, so ask for residuals of 1.
+        y = self.predictions[0] + 1
+        return influence(self.glm, self.versions[0], y, self._known_weights, np.asarray(gradients))
+
+    def influence(self, sensitivities: list[np.ndarray]) -> np.ndarray:
+        """Return each row's influence on two means, through the coefficients."""
+        return self.derivatives(sensitivities) * self.residuals[:, None]
+
+    @cached_property
+    def leverage(self) -> np.ndarray:
+        """How far each row pulls its own prediction; 0 if the predictions are held out."""
+        if self.glm is None:
+            return np.zeros(len(self.target))
+        return leverage(self.glm, self.versions[0], self._known_weights)
+
+    @property
+    def _known_weights(self) -> np.ndarray:
+        return self.weights * ~np.isnan(self.target)
 
 
 def regress(x: Matrix, y: np.ndarray, weights: np.ndarray, ridge: float = 0.0) -> GLM:

@@ -24,11 +24,11 @@ def check_overlap(
     treated: np.ndarray,
     data: pd.DataFrame,
     covariates: Sequence[Covariate],
-    both_ways: bool = False,
+    estimand: str,
 ) -> None:
     """Refuse scores that separate the arms, and warn of units whose treatment was certain.
 
-    An effect on the treated needs a counterpart only for them; one in everyone, `both_ways`.
+    Only the units whose effect the `estimand` asks for need a counterpart.
     `data` and `covariates` are read only on failure, to name the cause.
     """
     if score[treated].min() > score[~treated].max() + _CERTAIN:
@@ -38,8 +38,8 @@ def check_overlap(
             "comparable control. Remove any covariate that gives the treatment away, or use a "
             "simpler or penalised model."
         )
-    arms = {"treated units": (treated, 1), "controls": (~treated, 0)}
-    for label, (arm, limit) in list(arms.items())[: 2 if both_ways else 1]:
+    arms = {"att": ("treated units", treated, 1), "atc": ("controls", ~treated, 0)}
+    for label, arm, limit in (arms[key] for key in arms if estimand in (key, "ate")):
         certain = arm & (np.abs(score - limit) < _CERTAIN)
         if count := np.count_nonzero(certain):
             warnings.warn(

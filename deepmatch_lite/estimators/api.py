@@ -9,14 +9,13 @@ import pandas as pd
 
 from ..core.checks import Names, check_count
 from ..core.positivity import check_identified
-from ..core.regression import MAX_COLUMNS, expit, fit_glm
+from ..core.regression import MAX_COLUMNS
 from ..core.threads import in_threads
 from ..inference.design import Design
 from .problem import Problem
 from .result import Fit, finish
-from .weighting import Weighting
-
-_OUTCOME_FLOOR = 0.0005  # R tmle's distance of initial predictions from the ends of the range
+from .scores import Scores
+from .solutions import solve_aipw, solve_gcomp, solve_ipw, solve_tmle
 
 
 def tmle(
@@ -68,7 +67,8 @@ def tmle(
     bounds
         The least chance allowed of being in an arm with a known outcome. A pair (low, high) sets
         it to low for the treated and 1 - high for the controls. The default is R tmle's,
-        5 / (sqrt(n) log n), but at most a fifth of the arm's share of the rows.
+        5 / (sqrt(n) log n), but at most a fifth of the arm's share of the rows. With a learner for
+        the treatment, the ATE is refused if over 40% of the rows fall below that default.
     weighted_update
         Whether the update weights by the clever covariate, in place of regressing on it. This is
         R tmle's ``target.gwt``, and is steadier when a few weights are extreme.
@@ -85,34 +85,8 @@ def tmle(
     True
     """
     problem = Problem(data, outcome, treatment, covariates, estimand, design, folds, treated, seed)
-    initial, weighting = _both_models(
-        problem, outcome_model, treatment_model, missing_model, bounds
-    )
-
-    low, span = np.nanmin(problem.y), np.nanmax(problem.y) - np.nanmin(problem.y)
-    unit = np.clip((initial - low) / span, _OUTCOME_FLOOR, 1 - _OUTCOME_FLOOR)
-    logit = np.log(unit / (1 - unit))
-    # Each clever covariate is 0 in the other arm, so the two coefficients are fitted apart.
-    epsilon, clever = np.empty(2), weighting.clever
-    slopes, emphasis = (
-        (np.ones_like(clever), clever) if weighted_update else (clever, np.ones_like(clever))
-    )
-    for arm, rows in enumerate(map(np.flatnonzero, problem.arms.T)):
-        y, weights = (problem.y[rows] - low) / span, problem.weights[rows] * emphasis[rows, arm]
-        update = fit_glm(
-            slopes[rows, arm, None], y, "binomial", weights, logit[rows, arm], intercept=False
-        )
-        epsilon[arm] = update.coefficients[1]
-    targeted = low + span * expit(logit + epsilon * slopes)
-
-    means = problem.share @ targeted
-    influence = _corrections(problem, weighting, targeted) + problem.share[:, None] * (
-        targeted - means
-    )
-    steps = float(epsilon[0]), float(epsilon[1])
-    return finish(
-        problem, "TMLE", means, problem.covariance(influence), influence, weighting, targeted, steps
-    )
+    scores = _both_models(problem, outcome_model, treatment_model, missing_model, bounds)
+    return finish(problem, "TMLE", partial(solve_tmle, problem, scores, weighted_update), scores)
 
 
 def aipw(
@@ -143,13 +117,8 @@ def aipw(
     'AIPW'
     """
     problem = Problem(data, outcome, treatment, covariates, estimand, design, folds, treated, seed)
-    initial, weighting = _both_models(
-        problem, outcome_model, treatment_model, missing_model, bounds
-    )
-    corrections = _corrections(problem, weighting, initial)
-    means = problem.share @ initial + corrections.sum(axis=0)
-    influence = corrections + problem.share[:, None] * (initial - means)
-    return finish(problem, "AIPW", means, problem.covariance(influence), influence, weighting)
+    scores = _both_models(problem, outcome_model, treatment_model, missing_model, bounds)
+    return finish(problem, "AIPW", partial(solve_aipw, problem, scores), scores)
 
 
 def gcomp(
@@ -169,8 +138,9 @@ def gcomp(
     """Estimate an effect by g-computation: predict everyone under each treatment, and average.
 
     With a formula, the standard error is the sandwich of the model and the average together.
-    With a learner there is no formula, so the model is refitted on `bootstrap` resamples. That
-    interval misses a learner's smoothing bias, which `tmle` removes. Other arguments are as there.
+    With a learner there is no formula, so the model is refitted on `bootstrap` resamples. The
+    interval is then widened by the learner's smoothing bias, which a default treatment model
+    measures and which `tmle` would remove. Other arguments are as there.
 
     Examples
     --------
@@ -188,33 +158,19 @@ def gcomp(
             f"The outcome_model {outcome_model!r} leaves out the treatment {treatment!r}."
         )
     if observed.shape[1] <= MAX_COLUMNS:
-        signed = np.where(problem.treated, problem.share, -problem.share)
-        contrast = signed @ observed - signed @ flipped
+        signed = problem.shares(None)[0] * np.where(problem.treated, 1, -1)
+        contrast, cohort = signed @ observed - signed @ flipped, problem.cohort
         check_identified(
-            observed,
-            problem.known * 1.0,
-            contrast,
-            problem.treated,
-            problem.rows,
-            problem.described,
+            observed, problem.known * 1.0, contrast, cohort.treated, cohort.data, cohort.covariates
         )
-    predictions = problem.by_arm(model)
-    means = problem.share @ predictions
-    if model.glm is None:
-        from .bootstrap import bootstrap_covariance
+    if model.glm is not None:
+        return finish(problem, "g-computation", partial(solve_gcomp, problem))
+    from .bootstrap import solve_by_bootstrap
 
-        note = f"The interval, from {bootstrap} bootstrap refits, ignores the learner's own bias."
-        return finish(
-            problem,
-            "g-computation",
-            means,
-            bootstrap_covariance(problem, model, bootstrap),
-            notes=(note,),
-        )
-    own = np.column_stack([~problem.treated, problem.treated])
-    influence = model.influence([problem.share[:, None] * own, problem.share[:, None] * ~own])
-    influence += problem.share[:, None] * (predictions - means)
-    return finish(problem, "g-computation", means, _sandwich(problem, influence), influence)
+    scores = Scores.fit(problem, None, None, None)
+    return finish(
+        problem, "g-computation", partial(solve_by_bootstrap, problem, scores, bootstrap, {})
+    )
 
 
 def ipw(
@@ -242,8 +198,8 @@ def ipw(
         Divide by each arm's total weight (Hajek's estimator), or else by the number of rows
         (Horvitz and Thompson's).
     known_scores
-        Whether the standard error treats the scores as known. By default it allows for the
-        fitting of formulas; the scores of a learner are always treated as known.
+        Whether the standard error treats the scores as known. By default it allows for their
+        fitting.
         Other arguments are as in `tmle`.
 
     Examples
@@ -254,41 +210,23 @@ def ipw(
     """
     problem = Problem(data, outcome, treatment, covariates, estimand, design, folds, treated, seed)
     problem.settle_folds(treatment_model, "" if problem.known.all() else missing_model)
-    weighting = Weighting.fit(problem, treatment_model, missing_model, bounds)
-    weights = problem.weights[:, None] * problem.arms * weighting.clever
-    weights /= weights.sum(axis=0) if normalise else problem.total
-    y = np.nan_to_num(problem.y)
-    means = y @ weights
-    terms = weights * (y[:, None] - (means if normalise else 0))
-    influence = terms if normalise else terms - problem.share[:, None] * means
-    if not known_scores and problem.folds == 1 and all(m.glm for m in problem.models.values()):
-        influence = influence + weighting.estimation_influence(problem, terms)
-    covariance = _sandwich(problem, influence) if normalise else problem.covariance(influence)
-    return finish(problem, "IPW", means, covariance, influence, weighting)
+    scores = Scores.fit(problem, treatment_model, missing_model, bounds)
+    solve = partial(solve_ipw, problem, scores, normalise, known_scores)
+    return finish(problem, "IPW", solve, scores)
 
 
 def _both_models(
     problem: Problem, outcome_model: Any, treatment_model: Any, missing_model: Any, bounds: Any
-) -> tuple[np.ndarray, Weighting]:
+) -> Scores:
     problem.settle_folds(
         outcome_model, treatment_model, "" if problem.known.all() else missing_model
     )
     jobs: list[Any] = [
-        partial(Weighting.fit, problem, treatment_model, missing_model, bounds),
+        partial(Scores.fit, problem, treatment_model, missing_model, bounds),
         partial(problem.fit, "outcome", outcome_model),
     ]
     # Cross-fitting spreads its folds over the threads. Without it, spread the two models.
     side_by_side = problem.folds == 1 and len(problem.y) > 20_000
-    weighting, outcome = in_threads(call, jobs) if side_by_side else [job() for job in jobs]
-    return problem.by_arm(outcome), weighting
-
-
-def _corrections(problem: Problem, weighting: Weighting, predictions: np.ndarray) -> np.ndarray:
-    """Return each row's weighted residual, as its share of the mean of its own arm."""
-    residuals = np.where(problem.arms, problem.y[:, None] - predictions, 0)
-    return residuals * weighting.clever * (problem.weights / problem.total)[:, None]
-
-
-def _sandwich(problem: Problem, influence: np.ndarray) -> np.ndarray:
-    """The usual sandwich divides by n, where a survey variance divides by n - 1."""
-    return problem.covariance(influence) * (1 if problem.design else 1 - 1 / len(influence))
+    scores, _ = in_threads(call, jobs) if side_by_side else [job() for job in jobs]
+    problem.release_columns()
+    return scores

@@ -1,6 +1,6 @@
 """An estimation problem: checked data, and the models of outcome, treatment and missingness."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,23 +12,22 @@ from ..core.checks import (
     check_choice,
     check_count,
     check_roles,
-    check_table,
     is_binary,
     numbers,
-    treated_mask,
 )
 from ..core.encoding import (
     Matrix,
     column_labels,
-    describe,
-    encode,
     formula_table,
     with_first_column,
 )
 from ..core.formula import formula_matrix
 from ..core.nuisance import Learning, Nuisance, fit_regression
 from ..core.propensity import fit_propensity
-from ..inference.design import Design, Sample
+from ..inference.cohort import Cohort
+from ..inference.design import Design
+from ..inference.estimands import in_target
+from ..inference.means import ArmMeans, arm_shares
 
 DEFAULT_FOLDS = 5
 
@@ -49,36 +48,70 @@ class Problem:
     models: dict[str, Nuisance] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_table(self.data)
         check_choice("estimand", self.estimand, ["ate", "att"])
         check_count("seed", self.seed, 0)
         #: A formula needs no cross-fitting, and rare categories make it erratic, so only if asked.
         self.cross_fit_formulas = self.folds not in (None, 1)
         if self.folds is not None:
             check_count("folds", self.folds)
-        self.names = check_roles(self.covariates, outcome=self.outcome, treatment=self.treatment)
-        if not self.names:
+        if not check_roles(self.covariates, outcome=self.outcome, treatment=self.treatment):
             raise ValueError("covariates is empty; name the columns to adjust for.")
-        self.sample = Sample.read(self.data, self.design)
-        domain = self.sample.domain
-        self.rows = self.data if domain.all() else self.data[domain]
-        self.described = describe(self.rows, self.names)
-        self.treated = treated_mask(self.rows, self.treatment, self.treated_label)
-        self.y = numbers(self.rows, self.outcome, "outcome", allow_missing=True)
+        self.cohort = cohort = Cohort.read(
+            self.data, self.treatment, self.covariates, self.treated_label, self.design
+        )
+        self.treated, self.weights = cohort.treated, cohort.weights / cohort.weights.mean()
+        self.y = numbers(cohort.data, self.outcome, "outcome", allow_missing=True)
         self.known = ~np.isnan(self.y)
-        self.weights = self.sample.weights[domain] / self.sample.weights[domain].mean()
         #: Whether a row is in the (control, treated) arm, with its outcome known.
-        self.arms = np.column_stack([~self.treated & self.known, self.treated & self.known])
-        for arm, count in zip(("control", "treated"), self.arms.sum(axis=0), strict=True):
-            if count < 2:
-                raise ValueError(f"The outcome {self.outcome!r} is known in {count} {arm} rows.")
+        self.arms = np.array([~self.treated & self.known, self.treated & self.known]).T
+        self.shares(None)
         if np.nanmin(self.y) == np.nanmax(self.y):
             raise ValueError(f"The outcome {self.outcome!r} is {np.nanmin(self.y):g} in every row.")
         self.binary = is_binary(self.y)
-        #: Each row's share of the population whose effect is wanted.
-        self.share = self.weights * (self.treated if self.estimand == "att" else 1)
-        self.total = self.share.sum()
-        self.share = self.share / self.total
+
+    def shares(self, within: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's share of the population whose effect is wanted, and its weight by arm.
+
+        The weights are on the same scale as the shares, and 0 where the outcome is unknown.
+        """
+        weights = self.weights if within is None else self.weights * within
+        for arm, count in zip(("control", "treated"), (weights > 0) @ (self.arms * 1), strict=True):
+            if count < 2:
+                raise ValueError(f"The outcome {self.outcome!r} is known in {count} {arm} rows.")
+        target = weights * in_target(self.estimand, self.treated)
+        return target / target.sum(), self.arms * (weights / target.sum())[:, None]
+
+    def residuals(self, predictions: np.ndarray) -> np.ndarray:
+        """Return each known outcome less its prediction, in the column of its own arm."""
+        return np.where(self.arms, self.y[:, None] - predictions, 0)
+
+    def arm_means(
+        self,
+        means: np.ndarray,
+        influence: np.ndarray,
+        pull: np.ndarray,
+        within: np.ndarray | None,
+        small_sample: bool,
+    ) -> ArmMeans:
+        """Apply the design. `pull` holds each mean's derivative by each row's outcome."""
+        weights = np.abs(pull[:, 1] - pull[:, 0]) * (
+            self.known if within is None else self.known & within
+        )
+        shares, sample = arm_shares(weights, self.treated), self.cohort.sample
+        return ArmMeans.from_influence(
+            self.outcome, self.y, means, influence, shares, sample, small_sample
+        )
+
+    def sandwich_factor(self, small_sample: bool) -> float:
+        """The usual sandwich divides by n, where a survey variance divides by n - 1."""
+        return 1 if self.design or small_sample else (1 - 1 / len(self.y)) ** 0.5
+
+    def release_columns(self) -> None:
+        """Let go of the learners' inputs, which a finished fit no longer needs."""
+        vars(self).pop("_matrix", None), vars(self).pop("_under_each_treatment", None)
+        vars(self.cohort).pop("encoded", None)
+        for role, model in self.models.items():
+            self.models[role] = model if model.glm else replace(model, versions=[])
 
     def settle_folds(self, *models: Any) -> None:
         """Unless told otherwise, cross-fit when any of these models is not a formula."""
@@ -87,11 +120,7 @@ class Problem:
 
     def by_arm(self, nuisance: Nuisance) -> np.ndarray:
         """Rearrange predictions (as observed, reversed) into the columns (control, treated)."""
-        return self.swap(nuisance.predictions.T)
-
-    def swap(self, pair: np.ndarray) -> np.ndarray:
-        """Swap the two columns in the treated rows."""
-        return np.where(self.treated[:, None], pair[:, ::-1], pair)
+        return np.where(self.treated, nuisance.predictions[::-1], nuisance.predictions).T
 
     def fit(self, role: str, model: Any) -> Nuisance:
         """Fit the ``"outcome"``, ``"treatment"`` or ``"missing"`` model."""
@@ -112,22 +141,18 @@ class Problem:
         self.models[role] = nuisance
         return nuisance
 
-    def covariance(self, influence: np.ndarray) -> np.ndarray:
-        """Return the covariance under the design, from the influence of each row of the domain."""
-        return self.sample.covariance(influence, self.sample.domain)
-
     def _learning(self, model: Any, role: str) -> Learning:
         from .super_learner import SuperLearner
 
         model = SuperLearner(seed=self.seed) if model is None else model
         labels = [self.treatment] * (role != "treatment")
-        labels += [label for _, label in column_labels(self.described)]
+        labels += [label for _, label in column_labels(self.cohort.covariates)]
         folds, cross_fit = self._fold_numbers, self.folds != 1
         return Learning(model, f"{role}_model", labels, folds, cross_fit, self.seed)
 
     @cached_property
     def _matrix(self) -> Matrix:
-        return encode(self.rows, self.described).matrix()
+        return self.cohort.encoded.matrix()
 
     @cached_property
     def _under_each_treatment(self) -> list[Matrix]:
@@ -138,13 +163,13 @@ class Problem:
         from ..core.crossfit import fold_numbers
 
         status = np.where(self.known, self.y if self.binary else 0, 2).astype(int)
-        clusters = self.sample.clusters
-        clusters = None if clusters is None else clusters[self.sample.domain]
+        clusters = self.cohort.sample.clusters
+        clusters = None if clusters is None else clusters[self.cohort.sample.domain]
         count = self.folds if self.folds and self.folds > 1 else DEFAULT_FOLDS
         return fold_numbers(2 * status + self.treated, clusters, count, self.seed)
 
     def _formula_columns(self, formula: str, role: str) -> list[Matrix]:
-        table = formula_table(self.rows, self.described)
+        table = formula_table(self.cohort.data, self.cohort.covariates)
         if role == "treatment":
             return [formula_matrix(formula, table)[0]]
         table[self.treatment] = self.treated.astype(float)

@@ -1,14 +1,25 @@
 """The result of g-computation, weighting, AIPW or TMLE."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from ..core.checks import check_choice
 from ..core.display import Summarised
-from ..inference.effect import MEASURES, ArmMeans, Effect
+from ..inference.balance import Comparison
+from ..inference.effect import MEASURES, Effect
+from ..inference.means import ArmMeans
+from ..inference.subgroups import Subgroups, compare_subgroups
 from .problem import Problem
-from .weighting import Weighting
+from .scores import Scores
+from .solutions import Solution
+
+#: Solves an estimator's equations, given the rows to analyse (or None) and `small_sample`.
+Solver = Callable[[np.ndarray | None, bool], Solution]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,16 +64,49 @@ class Fit(Summarised):
     folds: int
     risks: dict[str, pd.DataFrame]
     notes: tuple[str, ...]
-    _means: ArmMeans
-    _treated: np.ndarray
+    _problem: Problem
+    _solve: Solver
+    _plain: ArmMeans
 
-    def effect(self, measure: str = "difference") -> Effect:
-        """Return the ``"difference"``, ``"risk_ratio"`` or ``"odds_ratio"``."""
-        return self._means.contrast(measure, self.estimand, self.method, self.notes)
+    def effect(self, measure: str = "difference", *, small_sample: bool = True) -> Effect:
+        """Return the ``"difference"``, ``"risk_ratio"`` or ``"odds_ratio"``.
+
+        By default the variance is corrected for small arms, few clusters and uneven weights, and
+        the interval is a t interval; see :doc:`/intervals`. ``small_sample=False`` gives the plain
+        formula that R's packages use, and a normal interval.
+        """
+        check_choice("small_sample", small_sample, [True, False])
+        means = self._corrected if small_sample else self._plain
+        return means.contrast(measure, self.estimand, self.method, self.notes)
+
+    def subgroups(
+        self, by: str, measure: str = "difference", *, small_sample: bool = True
+    ) -> Subgroups:
+        """Estimate the effect in each level of the column `by`, and test whether they differ.
+
+        The models are not fitted again, but TMLE's update, AIPW's correction and IPW's means are
+        made within each level. G-computation sees only the differences that its model allows.
+        """
+
+        def estimate(rows: np.ndarray) -> tuple[ArmMeans, Effect]:
+            means = self._solve(rows, small_sample).means
+            return means, means.contrast(measure, self.estimand, self.method, self.notes)
+
+        problem = self._problem
+        taken = {"treatment": problem.treatment, "outcome": problem.outcome}
+        return compare_subgroups(problem.cohort.data, by, taken, estimate)
+
+    @cached_property
+    def _corrected(self) -> ArmMeans:
+        return self._solve(None, True).means
+
+    @property
+    def _treated(self) -> np.ndarray:
+        return self._problem.treated
 
     def tidy(self) -> pd.DataFrame:
         """Return a row for the difference and, for a 0/1 outcome, each ratio that is defined."""
-        means = self._means
+        means = self._plain
         ratios = (
             means.binary
             and not means.uniform.any()
@@ -98,24 +142,15 @@ class Fit(Summarised):
         return title, facts, notes
 
 
-def finish(
-    problem: Problem,
-    method: str,
-    means: np.ndarray,
-    covariance: np.ndarray,
-    influence: np.ndarray | None = None,
-    weighting: Weighting | None = None,
-    targeted: np.ndarray | None = None,
-    epsilon: tuple[float, float] | None = None,
-    notes: tuple[str, ...] = (),
-) -> Fit:
-    """Gather an estimator's numbers into its result."""
+def finish(problem: Problem, method: str, solve: Solver, scores: Scores | None = None) -> Fit:
+    """Solve an estimator's equations, and gather its numbers into its result."""
+    solution, notes = solve(None, False), cast(tuple[str, ...], ())
     pairs = {
         "initial": problem.by_arm(problem.models["outcome"])
         if "outcome" in problem.models
         else None,
-        "targeted": targeted,
-        "score": weighting.chance if weighting else None,
+        "targeted": solution.targeted,
+        "score": scores.chance if scores else None,
     }
     columns = {
         f"{name}_{arm}": pair[:, k]
@@ -123,16 +158,21 @@ def finish(
         if pair is not None
         for k, arm in enumerate(("control", "treated"))
     }
-    if weighting:
-        columns["truncated"] = weighting.truncated[:, 0] | weighting.truncated[:, 1]
-        columns["weight"] = problem.weights * problem.known * problem.swap(weighting.clever)[:, 0]
+    if scores:
+        columns["truncated"] = scores.truncated[:, 0] | scores.truncated[:, 1]
+        columns["weight"] = problem.weights * (problem.arms * scores.clever).sum(axis=1)
         if count := columns["truncated"].sum():
-            floors = " and ".join(dict.fromkeys(f"{floor:.3g}" for floor in weighting.floors))
+            floors = " and ".join(dict.fromkeys(f"{floor:.3g}" for floor in scores.floors))
             notes += (
                 f"The scores of {count:,} of {len(problem.y):,} rows were truncated at {floors}.",
             )
-    if influence is not None:
+    if (influence := solution.influence) is not None:
         columns["influence"] = (influence[:, 1] - influence[:, 0]) * len(influence)
+    if method == "IPW":  # nothing else corrects what its weights leave
+        comparison = Comparison(
+            problem.cohort.encoded, problem.treated, problem.weights, problem.estimand
+        )
+        notes += comparison.imbalance_notes(columns["weight"])
     if unknown := np.count_nonzero(~problem.known):
         notes += (f"The outcome is unknown in {unknown:,} rows, and taken as missing at random.",)
     learners = {
@@ -140,15 +180,15 @@ def finish(
     }
     notes += tuple(dict.fromkeys(note for learner in learners.values() for note in learner.notes_))
 
-    observed = problem.y[problem.arms[:, 0]], problem.y[problem.arms[:, 1]]
     return Fit(
         method,
         problem.estimand,
-        pd.DataFrame(columns, problem.rows.index, copy=False),
-        epsilon,
+        pd.DataFrame(columns, problem.cohort.data.index, copy=False),
+        solution.epsilon,
         problem.folds or 1,
         {role: learner.risks_ for role, learner in learners.items()},
         notes,
-        ArmMeans(problem.outcome, means, covariance, observed, problem.binary),
-        problem.treated,
+        problem,
+        solve,
+        solution.means,
     )

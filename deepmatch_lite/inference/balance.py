@@ -7,8 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..core.checks import Names, check_roles, check_table, given_points, treated_mask
-from ..core.encoding import Encoded, column_labels, encode_columns
+from ..core.checks import Names, check_choice, given_points
+from ..core.encoding import Encoded, column_labels
+from .cohort import Cohort
+from .design import Design
+
+#: By convention, a covariate is balanced when its standardised difference is at most this.
+BALANCED = 0.1
 
 
 def balance(
@@ -18,6 +23,8 @@ def balance(
     weights: Any = None,
     *,
     levels: bool = False,
+    estimand: str = "att",
+    design: Design | None = None,
     treated: Any = None,
 ) -> pd.DataFrame:
     """Compare the arms on each covariate, before and after applying any weights.
@@ -26,15 +33,21 @@ def balance(
     ----------
     weights
         A weight per row, from matching or weighting. Without them, "after" equals "before".
+        Under a `design` they must already hold the sampling weights, as an adjustment's do.
     levels
         Whether each category or code gets a row. By default a covariate has one row, which
         shows its worst level.
+    estimand
+        Sets the SD that a difference is divided by: the treated arm's for ``"att"``, the
+        controls' for ``"atc"``, and the pooled SD for ``"ate"`` and ``"ato"``.
+    design
+        A survey design. "Before" then describes its domain, with the sampling weights.
 
     Returns
     -------
     DataFrame
-        `smd_before` and `smd_after` are treated minus control means over the treated arm's
-        unweighted SD, or the whole table's where the treated do not vary. The other columns
+        `smd_before` and `smd_after` are treated minus control means over that SD before
+        adjustment, or over the whole table's where it is 0. The other columns
         describe the weighted arms. `variance_ratio` is treated over control, for numeric
         covariates with more than two values. `ks` is the widest gap between the distribution
         functions. `p_value` is the DeepMatch paper's criterion: Welch's t-test for a numeric
@@ -47,13 +60,13 @@ def balance(
     >>> round(float(table.loc["age", "smd_before"]), 2)
     0.3
     """
-    check_table(data)
-    encoded = encode_columns(data, check_roles(covariates, treatment=treatment))
-    mask = treated_mask(data, treatment, treated)
-    values = np.ones(len(data)) if weights is None else given_points(weights, data, "weights")
+    check_choice("estimand", estimand, ["att", "atc", "ate", "ato"])
+    cohort = Cohort.read(data, treatment, covariates, treated, design)
+    values = cohort.sample.weights if weights is None else given_points(weights, data, "weights")
     if values.size != len(data) or values.min() < 0:
         raise ValueError("weights must be one number of 0 or more for each row.")
-    return Comparison(encoded, mask).table(values.ravel().astype(float), levels)
+    comparison = Comparison(cohort.encoded, cohort.treated, cohort.weights, estimand)
+    return comparison.table(values.ravel()[cohort.sample.domain].astype(float), levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +79,18 @@ class ArmSummary:
 
 
 class Comparison:
-    """Two arms' covariates, ready to be compared under many sets of weights."""
+    """Two arms' covariates, ready to be compared under many sets of weights.
 
-    def __init__(self, encoded: Encoded, treated: np.ndarray) -> None:
+    `weights` are those before adjustment: the sampling weights.
+    """
+
+    def __init__(
+        self,
+        encoded: Encoded,
+        treated: np.ndarray,
+        weights: np.ndarray | None = None,
+        estimand: str = "att",
+    ) -> None:
         if not encoded.covariates:
             raise ValueError("covariates is empty; name the columns to compare.")
         self.encoded, self.treated = encoded, treated
@@ -81,12 +103,15 @@ class Comparison:
         for k, values in enumerate(encoded.numeric.T):
             self.low[k], self.high[k] = low, high = values.min(), values.max()
             self.two_valued[k] = np.all((values == low) | (values == high))
-        self.before = self.arms(np.ones(len(treated)))
+        weights = np.ones(len(treated)) if weights is None else weights
+        self.before = self.arms(weights)
         one, zero = self.before
-        share, gap = treated.mean(), one.mean - zero.mean
+        share, gap = weights @ treated / weights.sum(), one.mean - zero.mean
         overall = share * one.variance + (1 - share) * (zero.variance + share * gap**2)
-        varies = one.variance > 1e-12 * overall
-        self.scale = np.sqrt(np.where(varies, one.variance, np.where(overall > 0, overall, 1)))
+        pooled = (one.variance + zero.variance) / 2
+        variance = {"att": one.variance, "atc": zero.variance}.get(estimand, pooled)
+        varies = variance > 1e-12 * overall
+        self.scale = np.sqrt(np.where(varies, variance, np.where(overall > 0, overall, 1)))
 
     def arms(self, weights: np.ndarray) -> tuple[ArmSummary, ArmSummary]:
         """Summarise the treated, then the controls."""
@@ -118,6 +143,18 @@ class Comparison:
     def smd(self, one: ArmSummary, zero: ArmSummary) -> np.ndarray:
         """Return each encoded column's standardised mean difference."""
         return (one.mean - zero.mean) / self.scale
+
+    def imbalance_notes(self, weights: np.ndarray) -> tuple[str, ...]:
+        """Return a note that names the covariates which these weights leave unbalanced, if any."""
+        gaps = pd.Series(self.smd(*self.arms(weights)), self.labels).abs()
+        gaps = gaps[gaps > BALANCED].sort_values(ascending=False)
+        if gaps.empty:
+            return ()
+        worst = ", ".join(f"{label} ({gap:.2f})" for label, gap in gaps.head(5).items())
+        return (
+            f"Balance was not reached: the standardised difference is over {BALANCED} for "
+            f"{len(gaps):,} of {len(self.labels):,} covariates and levels, most for {worst}.",
+        )
 
     def variance_ratio(self, one: ArmSummary, zero: ArmSummary) -> np.ndarray:
         """Return each encoded column's variance ratio, or NaN where its mean fixes its variance."""

@@ -1,4 +1,4 @@
-"""Survey designs, and the one step from influence values to a variance."""
+"""Survey designs, and their variance formula."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -122,39 +122,56 @@ class Sample:
                 )
         return cls(weights, domain, clusters, strata, design.lonely, absent)
 
-    def covariance(self, influence: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """Return the covariance of estimates whose errors are the column sums of `influence`.
+    def deviations(self, influence: np.ndarray) -> np.ndarray:
+        """Return a row per cluster, whose cross-products are the covariance of some estimates.
 
-        `influence` is already weighted. It has a row for each row of the table or, if they are
-        given, for each of `rows`; the others have no influence.
+        The estimates' errors are the column sums of `influence`, which is already weighted and
+        has a row for each row of the domain.
         """
-        if rows is not None and len(influence) < len(self.weights):
+        if len(influence) < len(self.weights):
             influence, inside = np.zeros((len(self.weights), influence.shape[1])), influence
-            influence[rows] = inside
-        totals, strata = influence, self.strata
-        if self.clusters is not None:
-            totals = _sums(self.clusters, influence)
-            if strata is not None:
-                strata = strata[np.unique(self.clusters, return_index=True)[1]]
-                if self.absent is not None:
-                    strata = np.append(strata, np.repeat(np.arange(len(self.absent)), self.absent))
-                    totals = np.pad(totals, [(0, self.absent.sum()), (0, 0)])
-        if len(totals) < 2:
-            raise ValueError("A standard error needs at least two clusters or matched sets.")
+            influence[self.domain] = inside
+        totals = influence if self.clusters is None else group_sums(self.clusters, influence)
+        strata = self.cluster_strata()
         if strata is None:
-            centred = totals - totals.mean(axis=0)
-            return centred.T @ centred * len(totals) / (len(totals) - 1)
+            return (totals - totals.mean(axis=0)) * (len(totals) / (len(totals) - 1)) ** 0.5
+        totals = np.pad(totals, [(0, len(strata) - len(totals)), (0, 0)])
         sizes = np.bincount(strata)
         alone = sizes == 1
-        means = _sums(strata, totals) / sizes[:, None]
+        means = group_sums(strata, totals) / sizes[:, None]
         factors = sizes / np.maximum(sizes - 1, 1)
         if self.lonely == "adjust":
             means[alone] = totals.mean(axis=0)
         elif self.lonely == "average":
             factors /= 1 - alone.mean()
-        centred = totals - means[strata]
-        return centred.T @ (centred * factors[strata, None])
+        return (totals - means[strata]) * factors[strata, None] ** 0.5
+
+    def cluster_strata(self) -> np.ndarray | None:
+        """Return each cluster's stratum. The clusters that are absent from the table come last."""
+        if self.strata is None or self.clusters is None:
+            return self.strata
+        strata = np.empty(self.clusters.max() + 1, dtype=int)
+        strata[self.clusters] = self.strata
+        if self.absent is None:
+            return strata
+        return np.append(strata, np.repeat(np.arange(len(self.absent)), self.absent))
+
+    def cluster_count(self) -> int:
+        """Return the number of clusters, or of rows if there are none."""
+        if self.clusters is None:
+            return len(self.weights)
+        return int(self.clusters.max() + 1 + (0 if self.absent is None else self.absent.sum()))
+
+    def freedom(self) -> float:
+        """Return the design's degrees of freedom: the domain's clusters less its strata."""
+        strata = self.cluster_strata()
+        if strata is None:
+            return np.inf
+        present = self.domain if self.clusters is None else np.unique(self.clusters[self.domain])
+        sizes = np.bincount(strata[present])
+        return float(np.maximum(sizes[sizes > 0] - 1, 1).sum())
 
 
-def _sums(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+def group_sums(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the column sums of each group's rows."""
     return np.column_stack([np.bincount(groups, part) for part in values.T])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from .search.line import match_on_line, sort_units
 from .search.neighbours import Caliper
@@ -29,6 +30,23 @@ class Pairs:
         treated, control = treated[kept], control[kept]
         gaps = np.subtract(points[treated], points[control], dtype=float)
         return cls(treated, control, np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
+
+    def shares(self) -> np.ndarray:
+        """Return each pair's share of its treated unit: 1/k for a unit with k controls."""
+        return 1 / np.bincount(self.treated)[self.treated]
+
+    def weights(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's weight as a treated unit, 1 if it has a partner, and as a control."""
+        matched = np.bincount(self.treated, minlength=rows) > 0
+        return matched.astype(float), np.bincount(self.control, self.shares(), rows)
+
+    def groups(self, rows: int) -> np.ndarray:
+        """Number each row's matched set, or -1. One member of each pair must have no other."""
+        shared = np.bincount(self.control, minlength=rows)[self.control] > 1
+        groups = np.full(rows, -1)
+        numbers = pd.factorize(np.where(shared, self.control, self.treated))[0]
+        groups[self.treated] = groups[self.control] = numbers
+        return groups
 
     def where(self, mask: np.ndarray) -> "Pairs":
         """Return the marked pairs."""

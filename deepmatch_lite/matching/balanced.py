@@ -8,8 +8,9 @@ is Zubizarreta's idea (2012, 2014); here a local search stands in for integer pr
 
 import numpy as np
 
+from ..core.encoding import Encoded
 from ..inference.balance import Comparison
-from .assign import Pairs
+from .assign import Pairs, assign
 from .search.neighbours import nearest
 from .search.swaps import Summaries, fill_norms, prices_of, residual_of, sweep
 from .units import Units
@@ -19,6 +20,16 @@ _SQUARES, _LATENT, _PRODUCTS, _CODE_COUNTS, _DISTANCE = 0.5, 0.2, 0.25, 0.1, 0.5
 _PRODUCT_DIMENSIONS = 64
 _VARIANCE_FLOOR = 0.003  # keeps thousands of rare indicators from drowning the rest
 _SEARCHES, _CANDIDATES, _SWEEPS = 3, 64, 3
+
+
+def balanced_pairs(
+    units: Units, encoded: Encoded, points: np.ndarray, replace: bool | None, seed: int
+) -> tuple[Pairs, bool]:
+    """Pair treated units with controls of their strata, and tell whether reuse was allowed."""
+    start = assign(units, points, "closest")
+    if not len(start.treated):
+        return start, False
+    return rebalance(units, Comparison(encoded, units.treated), points, start, seed), False
 
 
 def rebalance(

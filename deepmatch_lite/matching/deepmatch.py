@@ -1,19 +1,20 @@
 """Matching in an autoencoder's latent space."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..core.checks import Names, check_choice, given_points
-from ..core.encoding import encode
+from ..core.checks import Names, as_names, check_choice, given_points
 from ..core.positivity import check_ranges
-from ..inference.balance import Comparison
+from ..inference.cohort import Cohort
+from ..inference.design import Design
 from .as_published import NEIGHBOURS, match_as_published
-from .assign import Pairs, assign
-from .balanced import rebalance
-from .result import Match
-from .units import Units
+from .assign import assign
+from .match import match_for_balance
+from .request import Request
+from .result import Match, worded
 
 
 def deepmatch(
@@ -23,20 +24,22 @@ def deepmatch(
     *,
     variant: str = "balanced",
     encoder: Any = None,
+    estimand: str = "att",
+    replace: bool | None = None,
     exact: Names | None = None,
+    design: Design | None = None,
     treated: Any = None,
     seed: int = 0,
 ) -> Match:
-    """Pair treated units with controls that are close in a latent space, 1:1 without replacement.
+    """Pair treated units with controls that are close in an autoencoder's latent space.
 
     Parameters
     ----------
-    data, treatment, covariates, exact, treated, seed
+    data, treatment, covariates, estimand, exact, design, treated, seed
         As in `match`.
     variant
-        ``"balanced"`` starts from the nearest pairs and swaps controls until the arms also agree
-        in each covariate's mean and spread and in the latent coordinates' products. Its notes
-        name any covariate that is left with a standardised difference over 0.1.
+        ``"balanced"`` is ``match(method="balanced")``, with the encoder's coordinates in place of
+        principal components.
 
         ``"nearest"`` takes the closest free pair until none is left, by exact search.
 
@@ -46,6 +49,13 @@ def deepmatch(
         An `Autoencoder` or another scikit-learn transformer, fitted or not, or the latent
         coordinates themselves. By default a new `Autoencoder` is trained on the covariates, with
         `seed`; one that you pass keeps its own.
+    replace
+        Whether a control may serve several treated units. By default, balanced matching decides as
+        `match` does, and the other variants keep controls distinct.
+
+    Returns
+    -------
+    Match
 
     Examples
     --------
@@ -56,68 +66,58 @@ def deepmatch(
     True
     """
     check_choice("variant", variant, ["balanced", "nearest", "paper"])
-    units = Units.read(data, treatment, covariates, exact, treated, seed)
-    if not units.covariates:
-        raise ValueError("covariates is empty; name the columns to match on.")
-    encoded = encode(data, units.covariates)
-    check_ranges(encoded, units.treated)
+    check_choice("estimand", estimand, ["att", "atc"])
+    check_choice("replace", replace, [None, False] + [True] * (variant != "paper"))
+    cohort = Cohort.read(data, treatment, covariates, treated, design)
+    return _match_latent(cohort, variant, encoder, estimand, replace, as_names(exact), seed)
+
+
+def _match_latent(
+    cohort: Cohort,
+    variant: str,
+    encoder: Any,
+    estimand: str,
+    replace: bool | None,
+    exact: list[str],
+    seed: int,
+) -> Match:
+    options: dict[str, Any] = {"estimand": estimand, "replace": replace, "exact": exact}
+    repeat = partial(_match_latent, variant=variant, encoder=encoder, seed=seed, **options)
+    request = Request(cohort, estimand, exact, seed, repeat)
+    units, encoded = request.units, cohort.encoded
     if encoder is None or hasattr(encoder, "transform") and hasattr(encoder, "fit"):
-        encoder = _fitted_encoder(encoder, units, seed)
-        columns = list(getattr(encoder, "feature_names_in_", units.names))
-        points = given_points(np.asarray(encoder.transform(data[columns])), data, "encoder")
+        encoder = repeat.keywords["encoder"] = _fitted_encoder(encoder, request)
+        columns = list(getattr(encoder, "feature_names_in_", cohort.names))
+        points = np.asarray(encoder.transform(cohort.data[columns]))
+        points = given_points(points, cohort.data, "encoder")
     else:
-        points, encoder = given_points(encoder, data, "encoder"), None
+        points, encoder = given_points(encoder, cohort.table, "encoder"), None
+        points = points if cohort.data is cohort.table else points[cohort.sample.domain]
 
-    if variant == "paper":
-        remarks: tuple[str, ...] = ()
-        if units.treated.mean() > 0.5:
-            remarks = ("As published, the smaller arm chose its partners: here, the controls.",)
-        return Match(
-            units,
-            match_as_published(units, points, seed),
-            "DeepMatch as published",
-            encoder=encoder,
-            _remarks=remarks,
-            _shortfall="no control chose it"
-            if remarks
-            else f"its {NEIGHBOURS} neighbours were taken",
+    if variant == "balanced":
+        method = "balanced latent matching"
+        return match_for_balance(request, points, replace, method, encoder=encoder)
+    check_ranges(encoded, cohort.treated)
+    if variant == "nearest":
+        pairs = assign(units, points, "closest", replace=bool(replace))
+        return request.result(
+            "nearest latent matching", pairs, replace=bool(replace), encoder=encoder
         )
-    pairs = assign(units, points, "closest")
-    if variant == "nearest" or not len(pairs.treated):
-        return Match(units, pairs, "nearest latent matching", encoder=encoder)
-
-    comparison = Comparison(encoded, units.treated)
-    pairs = rebalance(units, comparison, points, pairs, seed)
-    return Match(
-        units,
-        pairs,
-        "balanced latent matching",
-        encoder=encoder,
-        _remarks=_unreached(comparison, pairs),
-    )
+    fields: dict[str, Any] = {"_shortfall": f"its {NEIGHBOURS} neighbours were taken"}
+    if units.treated.mean() > 0.5:
+        remark = "As published, the smaller arm chose its partners: here, the controls."
+        fields = {"_remarks": (worded(remark, estimand),), "_shortfall": "no control chose it"}
+    pairs = match_as_published(units, points, seed)
+    return request.result("DeepMatch as published", pairs, encoder=encoder, **fields)
 
 
-def _unreached(comparison: Comparison, pairs: Pairs) -> tuple[str, ...]:
-    weights = np.bincount(
-        np.append(pairs.treated, pairs.control), minlength=len(comparison.treated)
-    )
-    gaps = pd.Series(comparison.smd(*comparison.arms(weights)), comparison.labels).abs()
-    gaps = gaps[gaps > 0.1].sort_values(ascending=False)
-    if gaps.empty:
-        return ()
-    worst = ", ".join(f"{label} ({gap:.2f})" for label, gap in gaps.head(5).items())
-    return (
-        f"Balance was not reached: the standardised difference is over 0.1 for {len(gaps):,} of "
-        f"{len(comparison.labels):,} covariates and levels, most for {worst}.",
-    )
-
-
-def _fitted_encoder(encoder: Any, units: Units, seed: int) -> Any:
+def _fitted_encoder(encoder: Any, request: Request) -> Any:
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     from ..core.learners import seeded
 
+    names, seed = request.cohort.names, request.seed
     if encoder is None:
         from ..latent.autoencoder import Autoencoder
 
@@ -125,11 +125,10 @@ def _fitted_encoder(encoder: Any, units: Units, seed: int) -> Any:
     try:
         check_is_fitted(encoder)
     except NotFittedError:
-        return seeded(encoder, seed).fit(
-            units.data[units.names].iloc[np.argsort(units.tie_breaker)]
-        )
-    trained_on = set(getattr(encoder, "feature_names_in_", units.names))
-    if different := sorted(map(str, trained_on ^ set(units.names))):
+        shuffled = request.cohort.data[names].iloc[np.argsort(request.units.tie_breaker)]
+        return seeded(encoder, seed).fit(shuffled)
+    trained_on = set(getattr(encoder, "feature_names_in_", names))
+    if different := sorted(map(str, trained_on ^ set(names))):
         raise ValueError(
             f"The encoder was not trained on these covariates: the two differ in {different[:10]}."
         )

@@ -1,46 +1,15 @@
 """Every distance as coordinates, between which the plain Euclidean distance is the right one."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ..core.encoding import Encoded, column_labels, encode, formula_table
-from ..core.formula import formula_matrix
+from ..core.encoding import Encoded
 from ..core.linalg import whitener
-from ..core.nuisance import Learning
-from ..core.positivity import PositivityError, check_overlap
-from ..core.propensity import fit_propensity, logit_of
-from ..core.regression import expit
-from .units import Units
+from ..core.positivity import PositivityError
 
 #: The most numbers that a covariate distance may hold in memory, at 8 bytes each.
 MAX_CELLS = 400_000_000
-
-
-def propensity_scores(units: Units, model: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Fit the propensity model, and return the logit of the score and the score."""
-    learning = None
-    if isinstance(model, str):
-        x: Any = formula_matrix(model, formula_table(units.data, units.covariates))[0]
-    else:
-        encoded = encode(units.data, units.covariates)
-        x = encoded.matrix()
-    if model is not None and not isinstance(model, str):
-        from ..core.learners import is_linear
-
-        if not hasattr(model, "predict_proba"):
-            raise ValueError(
-                f"model must be a formula or a classifier with predict_proba; got {model!r}."
-            )
-        folds = np.empty(len(units.treated), dtype=int)
-        folds[np.lexsort((units.tie_breaker, units.treated))] = np.arange(len(folds)) % 5
-        labels = [label for _, label in column_labels(units.covariates)]
-        learning = Learning(model, "model", labels, folds, not is_linear(model), seed)
-    logit = logit_of(fit_propensity(x, units.treated, learning=learning))
-    propensity = expit(logit)
-    check_overlap(propensity, units.treated, units.data, units.covariates)
-    return logit, propensity
 
 
 def dense_columns(encoded: Encoded) -> np.ndarray:

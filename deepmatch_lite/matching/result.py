@@ -1,39 +1,42 @@
-"""The result of matching: pairs, weights, who was left out, balance and effects."""
+"""The result of matching: an adjustment that also has pairs."""
 
 import dataclasses
-import warnings
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ..core.checks import Names, check_choice, check_roles
-from ..core.display import Summarised
-from ..core.encoding import encode, encode_columns
-from ..inference.balance import Comparison
-from ..inference.design import Design
+from ..inference.adjustment import Adjustment, check_droppable
+from ..inference.design import Design, Sample
 from ..inference.effect import Effect
+from ..inference.means import ArmMeans
 from ..inference.sensitivity import rosenbaum_bounds
 from .assign import Pairs
-from .effects import abadie_imbens_variance, control_shares, matched_means, pairs_with_outcome
 from .units import Units
+from .variance import abadie_imbens_variance, with_hc3, with_regression_freedom
+from .weights import final_weights
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Match(Summarised):
-    """Matched pairs, as `match` and `deepmatch` return them.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Match(Adjustment):
+    """Matched units, as `match` and `deepmatch` return them. It has all that an `Adjustment` has.
+
+    The arm whose effect is wanted has weights of 1, and the other arm's average 1 over the rows
+    that are kept. Sampling weights multiply these. For the ATC, read "controls" for "treated"
+    below, and the reverse.
 
     Attributes
     ----------
-    method : str
-        How the pairs were made.
     ratio : int
         The controls asked for each treated unit.
     replace : bool
         Whether controls could be reused.
+    order : str or None
+        Who chose first, for nearest-neighbour pairs.
     caliper_width : float
         The caliper in the units of the score; infinite without one.
     encoder : Autoencoder or None
@@ -46,110 +49,54 @@ class Match(Summarised):
     (185, 0, 370)
     """
 
-    _units: Units
-    _pairs: Pairs
-    method: str
     ratio: int = 1
     replace: bool = False
+    order: str | None = None
     caliper_width: float = np.inf
-    _propensity: np.ndarray | None = None
     encoder: Any = None
-    _remarks: tuple[str, ...] = ()
+    _balanced: Callable[[np.ndarray], np.ndarray]
+    _units: Units
+    _pairs: Pairs | None
+    _kind: str = "pairs"  # or "full", "subclass" or "coarsened"
+    _exact: tuple[str, ...] = ()
+    _on_score: bool = False
+    _matched: np.ndarray  # as at first, before any pair is left out for its outcome
+    _as_given: bool = False  # whether the standard error takes the weights as given
     _shortfall: str = "controls ran out"
-
-    def __post_init__(self) -> None:
-        if not len(self._pairs.treated):
-            reasons = " and ".join(self.unmatched["reason"].unique())
-            raise ValueError(f"No pair could be made: {reasons}.")
-        if np.all(self._weights == 1):
-            warnings.warn(
-                "Everyone was kept with weight 1, so matching adjusted nothing. "
-                "Use a caliper or replace=True.",
-                stacklevel=4,
-            )
-
-    @property
-    def data(self) -> pd.DataFrame:
-        """The table as it was when matched."""
-        return self._units.data.copy(deep=False)
-
-    @property
-    def treated(self) -> pd.Series:
-        """Whether each row was treated."""
-        return self._series(self._units.treated, "treated")
-
-    @property
-    def propensity(self) -> pd.Series | None:
-        """Each row's propensity score, if matching fitted one."""
-        return None if self._propensity is None else self._series(self._propensity, "propensity")
 
     @property
     def pairs(self) -> pd.DataFrame:
-        """A row per pair, with the index labels `treated` and `control`, and their `distance`."""
-        labels, pairs = self._units.data.index.to_flat_index(), self._pairs
-        columns = {"treated": labels[pairs.treated], "control": labels[pairs.control]}
-        return pd.DataFrame(columns | {"distance": pairs.distance})
+        """A row per pair, with the index labels `treated` and `control`, and their `distance`.
 
-    @property
-    def weights(self) -> pd.Series:
-        """Each row's weight, 0 if unmatched, 1 if treated, and 1 on average for controls."""
-        return self._series(self._weights, "weight")
+        In full matching, each unit is paired with those of the other arm in its group.
+        """
+        if (pairs := self._pairs) is None:
+            raise AttributeError(f"{self.method.capitalize()} makes no pairs; see .subclass.")
+        labels = self._cohort.data.index.to_flat_index()
+        treated, control = (pairs.treated, pairs.control)[:: -1 if self.estimand == "atc" else 1]
+        columns = {"treated": labels[treated], "control": labels[control]}
+        return pd.DataFrame(columns | {"distance": pairs.distance})
 
     @property
     def unmatched(self) -> pd.DataFrame:
         """A row per treated unit that has no control, with the `reason`."""
         units = self._units
-        rows = np.flatnonzero(units.treated & (self._weights == 0))
-        controls = units.sizes()[1]
-        unused = np.bincount(units.strata, ~units.treated & (self.replace | (self._weights == 0)))
+        rows = np.flatnonzero(units.treated & ~self._matched & self._inside)
+        reusable = self.replace or self._kind != "pairs"
+        unused = np.bincount(units.strata, ~units.treated & (reusable | ~self._matched))
         causes = {
-            "no control in its exact stratum": controls == 0,
+            "no control in its exact stratum": units.sizes()[1] == 0,
             "controls ran out": unused == 0,
             "no free control within the caliper": np.full(len(unused), self.caliper_width < np.inf),
         }
-        reasons = np.select(list(causes.values()), list(causes), self._shortfall)
-        return pd.DataFrame({"reason": reasons[units.strata[rows]]}, units.data.index[rows])
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader of any result from these pairs must know."""
-        notes = list(self._remarks)
-        sizes = np.bincount(self._pairs.treated)
-        if np.count_nonzero(sizes) < np.count_nonzero(self._units.treated):
-            lost = self.unmatched
-            counts = lost["reason"].value_counts()
-            notes.append(
-                f"{len(lost):,} of {self._units.treated.sum():,} treated units are unmatched "
-                f"({'; '.join(f'{reason}: {count:,}' for reason, count in counts.items())}). "
-                "An effect applies to the matched treated only."
-            )
-        if short := np.count_nonzero((sizes > 0) & (sizes < self.ratio)):
-            notes.append(f"{short:,} treated units have fewer than {self.ratio} controls.")
-        return tuple(notes)
+        reasons = np.select(
+            list(causes.values()), list(map(self._worded, causes)), self._worded(self._shortfall)
+        )
+        return pd.DataFrame({"reason": reasons[units.strata[rows]]}, self._cohort.data.index[rows])
 
     def tidy(self) -> pd.DataFrame:
         """Return the size of each arm: in all, matched, unmatched, and effective."""
-        rows = {}
-        for arm, mask in {"treated": self._units.treated, "control": ~self._units.treated}.items():
-            weights = self._weights[mask]
-            kept = np.count_nonzero(weights)
-            rows[arm] = (
-                len(weights),
-                kept,
-                len(weights) - kept,
-                weights.sum() ** 2 / (weights @ weights),
-            )
-        return pd.DataFrame.from_dict(
-            rows, "index", columns=["all", "matched", "unmatched", "effective"]
-        )
-
-    def balance(self, covariates: Names | None = None, levels: bool = False) -> pd.DataFrame:
-        """Return the table of `dm.balance` for the matching covariates, or for others."""
-        return self._compare(covariates).table(self._weights, levels)
-
-    def table_one(self, covariates: Names | None = None) -> pd.DataFrame:
-        """Return Table 1: each arm's means (or proportions) and SDs, before and after matching."""
-        return self._compare(covariates).table_one(self._weights)
+        return super().tidy().rename(columns={"kept": "matched", "dropped": "unmatched"})
 
     def effect(
         self,
@@ -159,47 +106,35 @@ class Match(Summarised):
         covariates: Names | None = None,
         design: Design | None = None,
         missing: str | None = None,
-        variance: str = "sandwich",
+        small_sample: bool = True,
+        variance: str | None = None,
     ) -> Effect:
-        """Estimate the effect of treatment on the matched treated.
-
-        Standard errors are clustered by matched set or, with replacement, of type HC3, as MatchIt
-        advises. They treat the pairs as given, which is cautious for a score fitted to the data
-        and for balanced matching.
+        """Estimate the effect, as `Adjustment.effect` does.
 
         Parameters
         ----------
-        outcome
-            A numeric or 0/1 column.
-        measure
-            ``"difference"``, ``"risk_ratio"`` or ``"odds_ratio"``.
-        covariates
-            Columns to adjust for as well. A linear or logistic regression on the matched rows
-            predicts each treated unit's outcome with and without treatment.
-        design
-            A survey design. Controls take the sampling weight of their treated unit, and the
-            design's clusters and strata replace the matched sets in the standard error.
-        missing
-            ``"drop"`` leaves out each pair with an unknown outcome. By default those are refused.
         variance
-            ``"abadie_imbens"`` gives a plain difference the standard error of R's Matching
-            package, which takes the outcome's variance to be the same for everyone.
+            By default the standard error allows for what matching balanced, and for any gap in the
+            score that it left. ``"sandwich"`` takes the weights as given, as MatchIt advises: it
+            is clustered by pair or by full matching's groups, and otherwise of type HC3.
+            ``small_sample=False`` implies it. ``"abadie_imbens"`` gives a plain difference the
+            standard error of R's Matching package, which takes every outcome to be equally noisy.
         """
-        check_choice("variance", variance, ["sandwich", "abadie_imbens"])
-        units = self._units
-        check_roles(units.names + units.exact, outcome=outcome, treatment=units.treatment)
-        adjust = check_roles(covariates, outcome=outcome, treatment=units.treatment)
-        values, pairs, notes = pairs_with_outcome(units, self._pairs, outcome, missing)
-        means = matched_means(units, pairs, outcome, values, adjust, design, self.replace)
-        method = self.method + (", with regression adjustment" if adjust else "")
-        effect = means.contrast(measure, "att", method, self.notes + notes)
+        check_choice("variance", variance, [None, "sandwich", "abadie_imbens"])
+        ready, sample = self._prepared(outcome, design, missing)
         if variance == "sandwich":
+            ready = dataclasses.replace(ready, _as_given=True)
+        effect = ready._estimate(outcome, measure, covariates, sample, small_sample)[1]
+        if variance != "abadie_imbens":
             return effect
-        if measure != "difference" or adjust or design is not None:
+        designed = design is not None or self._cohort.design is not None
+        if measure != "difference" or covariates or designed or self._kind != "pairs":
             raise ValueError(
-                "variance='abadie_imbens' is for a difference, without covariates or design."
+                "variance='abadie_imbens' is for a plain difference in pairs, with no design."
             )
-        return dataclasses.replace(effect, se=abadie_imbens_variance(pairs, values) ** 0.5)
+        assert ready._pairs is not None
+        variance_of_mean = abadie_imbens_variance(ready._pairs, ready._outcome(outcome))
+        return dataclasses.replace(effect, se=variance_of_mean**0.5)
 
     def rosenbaum(
         self,
@@ -212,39 +147,139 @@ class Match(Summarised):
 
         Gamma is the most by which a hidden confounder may multiply the odds of treatment within a
         pair. A 0/1 outcome gets the exact McNemar test and any other Wilcoxon's signed-rank test,
-        in the direction that the data point to.
+        in the direction that the data point to. The tests need separate pairs, so a control that
+        was reused keeps only its closest one.
         """
-        if self.replace or self.ratio != 1:
-            raise ValueError("Rosenbaum bounds need 1:1 pairs without replacement.")
-        values, pairs, _ = pairs_with_outcome(self._units, self._pairs, outcome, missing)
+        if self._kind != "pairs" or self.ratio != 1:
+            raise ValueError("Rosenbaum bounds need 1:1 pairs.")
+        ready = self._prepared(outcome, None, missing)[0]
+        pairs, values = ready._pairs, ready._outcome(outcome)
+        assert pairs is not None
+        order = np.lexsort((self._units.tie_breaker[pairs.treated], pairs.distance))
+        pairs = pairs.where(order[np.unique(pairs.control[order], return_index=True)[1]])
         return rosenbaum_bounds(values[pairs.treated], values[pairs.control], gammas)
 
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        pairs = self._pairs
-        weights = np.bincount(pairs.control, control_shares(pairs), len(self._units.treated))
-        weights = weights * (np.count_nonzero(weights) / (weights.sum() or 1))
-        weights[pairs.treated] = 1
-        return weights
+    def _worded(self, text: str) -> str:
+        return worded(text, self.estimand)
 
-    def _series(self, values: np.ndarray, name: str) -> pd.Series:
-        return pd.Series(values, self._units.data.index, name=name, copy=True)
+    def _losses(self) -> tuple[str, ...]:
+        if self.estimand == "ate":
+            return super()._losses()
+        notes, wanted = [], self._units.treated & self._inside
+        if np.any(wanted & ~self._matched):
+            counts = self.unmatched["reason"].value_counts()
+            reasons = "; ".join(f"{reason}: {count:,}" for reason, count in counts.items())
+            notes.append(
+                self._worded(f"{counts.sum():,} of {wanted.sum():,} treated units are unmatched ")
+                + f"({reasons}). "
+                + self._worded("An effect applies to the matched treated only.")
+            )
+        if self.ratio > 1 and self._pairs is not None:
+            sizes = np.bincount(self._pairs.treated, minlength=len(wanted))[wanted]
+            if short := np.count_nonzero((sizes > 0) & (sizes < self.ratio)):
+                notes.append(
+                    self._worded(f"{short:,} treated units have fewer than {self.ratio} controls.")
+                )
+        return tuple(notes)
 
-    def _compare(self, covariates: Names | None) -> Comparison:
-        units = self._units
-        if covariates is None:
-            return Comparison(encode(units.data, units.covariates), units.treated)
-        names = check_roles(covariates, treatment=units.treatment)
-        return Comparison(encode_columns(units.data, names), units.treated)
+    def _prepared(
+        self, outcome: str, design: Design | None, missing: str | None
+    ) -> tuple[Self, Sample]:
+        check_roles(self._exact, outcome=outcome)
+        return super()._prepared(outcome, design, missing)
+
+    def _in_domain(self, inside: np.ndarray) -> Self:
+        pairs = self._pairs if self._kind == "pairs" else None
+        if pairs and (outside := np.count_nonzero(inside[pairs.treated] & ~inside[pairs.control])):
+            raise ValueError(
+                self._worded(
+                    f"{outside:,} controls of treated units in the domain are outside it. "
+                )
+                + "Match within the domain, by passing design= when matching."
+            )
+        return super()._in_domain(inside)
+
+    def _without(self, unknown: np.ndarray, outcome: str, allowed: bool) -> Self:
+        if self._kind != "pairs" or (pairs := self._pairs) is None:
+            return super()._without(unknown, outcome, allowed)
+        known = ~(unknown[pairs.treated] | unknown[pairs.control])
+        loss = f"is missing in {np.sum(~known):,} of {self._inside[pairs.treated].sum():,} pairs"
+        check_droppable(outcome, loss, "pairs", allowed and known.any())
+        pairs = pairs.where(known)
+        matched = np.add(*pairs.weights(len(unknown)))
+        weights = final_weights(self._cohort, matched, self.estimand, self._balanced)
+        remarks = (*self._remarks, f"The outcome {loss}, which are left out.")
+        return dataclasses.replace(self, _pairs=pairs, _weights=weights, _remarks=remarks)
+
+    def _means(
+        self, outcome: str, y: np.ndarray, adjust: list[str], sample: Sample, small_sample: bool
+    ) -> ArmMeans:
+        as_given = self._as_given or not small_sample
+        if self._within is not None and (as_given or self._keeps_sets_whole(self._within)):
+            part = dataclasses.replace(self, _weights=self._weights * self._within, _within=None)
+            return part._means(outcome, y, adjust, sample, small_sample)
+        designed = sample.clusters is not None or sample.strata is not None
+        distinct = self._kind == "pairs" and not self.replace
+        # Distinct pairs that are close in many dimensions show their own precision, cautiously.
+        modelled = self._on_score or designed or not distinct or np.ptp(self._cohort.weights) > 0
+        source = self if self._on_score else dataclasses.replace(self, _score=None)
+        line = source._linearise(y, adjust, small_sample, modelled and not as_given)
+        by_set = not designed and (distinct or (as_given and self._kind == "full"))
+        if by_set:
+            sample = Sample(np.ones(len(y)), np.ones(len(y), bool), self._set_numbers(small_sample))
+        means = ArmMeans.from_influence(
+            outcome, y, line.means, line.influence, line.shares, sample, small_sample
+        )
+        if small_sample or designed:
+            return dataclasses.replace(means, bias=line.bias)
+        if not by_set:
+            return with_hc3(means, line)
+        return means if means.binary and adjust else with_regression_freedom(means, line)
+
+    def _set_numbers(self, singles: bool) -> np.ndarray:
+        """Number the matched sets from 0. Other rows are `singles`, or else join the first set."""
+        assert self._subclass is not None
+        kept = self._weights > 0
+        used = np.bincount(self._subclass[kept], minlength=self._subclass.max() + 1) > 0
+        if used.sum() < 2:
+            raise ValueError("An effect needs at least two matched sets; there is one.")
+        others = used.sum() - 1 + np.cumsum(~kept) if singles else 0
+        return np.where(kept, (np.cumsum(used) - 1)[self._subclass], others)
+
+    def _keeps_sets_whole(self, within: np.ndarray) -> bool:
+        if (pairs := self._pairs) is not None:
+            return bool(np.all(within[pairs.treated] == within[pairs.control]))
+        assert self._subclass is not None
+        sets, inside = self._subclass[self._matched], within[self._matched]
+        return not np.isin(sets[inside], sets[~inside]).any()
 
     def _summary(self) -> tuple[str, dict[str, str], tuple[str, ...]]:
-        sizes = self.tidy()
-        facts = {
-            f"{label} matched": f"{sizes.loc[arm, 'matched']:,} of {sizes.loc[arm, 'all']:,}"
-            for arm, label in {"treated": "Treated", "control": "Controls"}.items()
-        }
-        if self.replace or self.ratio > 1:
-            facts["Effective controls"] = f"{sizes.loc['control', 'effective']:,.0f}"
-        facts["Mean distance"] = f"{self._pairs.distance.mean():.3g}"
-        how = f"1:{self.ratio}, {'with' if self.replace else 'without'} replacement"
-        return f"{self.method[0].upper()}{self.method[1:]}, {how}", facts, self.notes
+        sizes, facts = self.tidy(), {}
+        for arm, label in {"treated": "Treated", "control": "Controls"}.items():
+            total, kept, _, effective = sizes.loc[arm]
+            facts[f"{label} matched"] = f"{kept:,.0f} of {total:,.0f}"
+            if effective < kept - 1e-6:
+                facts[f"Effective {label.lower()}"] = f"{effective:,.0f}"
+        if self._pairs is not None:
+            facts |= {"First to choose": self.order} if self.order else {}
+            facts["Mean distance"] = f"{self._pairs.distance.mean():.3g}"
+        title = self.method[0].upper() + self.method[1:]
+        if self._kind == "pairs":
+            title += f", 1:{self.ratio}, {'with' if self.replace else 'without'} replacement"
+        elif self._subclass is not None:
+            facts["Subclasses"] = f"{self._subclass.max() + 1:,}"
+        title += f", for the {self.estimand.upper()}" * (self.estimand != "att")
+        return title, facts, self.notes
+
+
+def worded(text: str, estimand: str) -> str:
+    """Swap the arms in a text that was written for the ATT, if the estimand is the ATC."""
+    swaps = {
+        "matched treated": "matched controls",
+        "treated unit": "control",
+        "control": "treated unit",
+        "Control": "Treated unit",
+    }
+    return (
+        re.sub("|".join(swaps), lambda found: swaps[found[0]], text) if estimand == "atc" else text
+    )

@@ -8,27 +8,36 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ..inference.adjustment import Adjustment
 from .style import axes, colour, literal
 
 
 def love(
-    balance: pd.DataFrame | Mapping[str, pd.DataFrame], most: int = 30, ax: Axes | None = None
+    balance: Adjustment | pd.DataFrame | Mapping[str, Adjustment | pd.DataFrame],
+    most: int = 30,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a Love plot: each covariate's absolute standardised difference, before and after.
 
     Parameters
     ----------
     balance
-        A balance table, or several by method name.
+        An adjustment or a balance table, or several by name. "Before" is the first one's.
     most
         With more covariates than this, the least balanced at any stage are shown.
 
     Examples
     --------
     >>> m = dm.match(dm.datasets.nhefs(), "qsmk", ["age", "sex", "wt71"])
-    >>> ax = dm.plots.love({"PSM": m.balance()})
+    >>> w = dm.weight(dm.datasets.nhefs(), "qsmk", ["age", "sex", "wt71"], estimand="att")
+    >>> ax = dm.plots.love({"PSM": m, "IPW": w})
     """
-    tables = {"After": balance} if isinstance(balance, pd.DataFrame) else dict(balance)
+    if isinstance(balance, list | tuple):
+        balance = {
+            f"{k + 1}. {getattr(each, 'method', 'After')}": each for k, each in enumerate(balance)
+        }
+    named = balance if isinstance(balance, Mapping) else {"After": balance}
+    tables = {k: v.balance() if isinstance(v, Adjustment) else v for k, v in named.items()}
     before = next(iter(tables.values()))["smd_before"].abs()
     after = pd.DataFrame({name: table["smd_after"].abs() for name, table in tables.items()})
     shown = np.fmax(after.max(axis=1), before).nlargest(most).index
@@ -65,7 +74,7 @@ def love(
 
 def overlap(
     score: Any,
-    treated: Any,
+    treated: Any = None,
     weights: Any = None,
     label: str = "Propensity score",
     ax: Axes | None = None,
@@ -73,17 +82,24 @@ def overlap(
     """Draw the arms' scores back to back, each as shares of its own arm.
 
     Given matching or other `weights`, the weighted arms are filled and the unweighted outlined.
+    In place of all three, pass an adjustment. If it fitted no score, a logistic one is fitted for
+    the picture.
 
     Examples
     --------
     >>> m = dm.match(dm.datasets.nhefs(), "qsmk", ["age", "sex", "wt71"])
-    >>> ax = dm.plots.overlap(m.propensity, m.treated, m.weights)
+    >>> ax = dm.plots.overlap(m)
     """
+    before: Any = 1.0
+    if isinstance(score, Adjustment):
+        score, treated, before, weights = score._overlap()
     if score is None:
-        raise ValueError("There is no score to draw: this matching fitted no propensity model.")
-    table = pd.DataFrame(
-        {"score": score, "treated": treated, "weight": 1.0 if weights is None else weights}
-    )
+        raise ValueError(
+            "There is no score to draw: pass the adjustment itself, to have one fitted."
+        )
+    after = 1.0 if weights is None else weights
+    table = pd.DataFrame({"score": score, "treated": treated, "before": before, "weight": after})
+    table = table.dropna(subset="score")  # rows outside a design's domain have none
     ax, edges = axes(ax), np.histogram_bin_edges(table["score"], 30)
     for arm, value, sign in (("Treated", 1, 100), ("Control", 0, -100)):
         rows = table[table["treated"] == value]
@@ -100,7 +116,9 @@ def overlap(
             label=name,
         )
         if weights is not None:
-            plain = np.histogram(rows["score"], edges)[0] / len(rows)
+            plain = (
+                np.histogram(rows["score"], edges, weights=rows["before"])[0] / rows["before"].sum()
+            )
             ax.stairs(sign * plain, edges, color="#333333", label="Before" if sign < 0 else None)
     ax.axhline(0, color="#333333", linewidth=0.6)
     ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")

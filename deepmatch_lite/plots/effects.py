@@ -36,6 +36,7 @@ def forest(
     'log'
     """
     if not isinstance(effects, pd.DataFrame):
+        label = label or next((effect.label for effect in effects.values()), None)
         rows = {name: (e.estimate, *e.ci, e.measure) for name, e in effects.items()}
         effects = pd.DataFrame(rows, ["estimate", "ci_low", "ci_high", "measure"]).T
     measures = set(effects["measure"])

@@ -7,6 +7,12 @@ from matplotlib.axes import Axes
 # Okabe and Ito's and Paul Tol's colour-blind safe colours. The first key in a label wins.
 _COLOURS = {
     "entropy": "#999933",
+    "overlap": "#117733",
+    "full matching": "#004488",
+    "subclass": "#997700",
+    "coarsened": "#994455",
+    "propensity weight": "#DDAA33",
+    "score weighting": "#DDAA33",
     "balanced": "#009E73",
     "deepmatch": "#D55E00",
     "nearest": "#E69F00",
@@ -23,6 +29,7 @@ _COLOURS = {
     "regression": "#AA4499",
     "experiment": "#000000",
     "truth": "#000000",
+    "untreated": "#6699CC",
     "treated": "#BB5566",
     "control": "#6699CC",
 }

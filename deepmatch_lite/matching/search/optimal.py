@@ -8,14 +8,14 @@ from .neighbours import Caliper
 MAX_CELLS = 25_000_000
 
 
-def check_size(treated: np.ndarray, controls: np.ndarray, ratio: int) -> None:
+def check_size(treated: np.ndarray, controls: np.ndarray, ratio: int, job: str) -> None:
     """Refuse, from the strata's sizes alone, a problem that is too large to solve."""
     cells = treated.astype(float) * controls * ratio
     if cells[worst := cells.argmax()] > MAX_CELLS:
         raise ValueError(
-            f"Optimal matching is limited to {MAX_CELLS:,} distances in a stratum; this needs "
+            f"{job} is limited to {MAX_CELLS:,} distances in a stratum; this needs "
             f"{treated[worst]:,} treated x {controls[worst]:,} controls x ratio {ratio}. "
-            "Use order='closest', or split the problem with exact=."
+            "Use pairs with order='closest', or split the problem with exact=."
         )
 
 

@@ -155,6 +155,11 @@ class _Run:
             self.cohort = study.cohort(records, version)
         self.rules = records.disclosure
         self.design = DESIGN if version == "corrected" else None
+        # As published, the intervals are the plain ones that the authors' tools would give.
+        self.scale: dict[str, Any] = {
+            "measure": "risk_ratio",
+            "small_sample": version == "corrected",
+        }
         self.treated = self.cohort["treated"].to_numpy()
         fewest = min(self.treated.sum(), (~self.treated).sum())
         self.comparable = (
@@ -206,9 +211,7 @@ class _Run:
                 else:
                     m = self.matches[method] = self._match(method, points)
                     rows = self.cohort[m.weights > 0]
-                    effect = partial(
-                        m.effect, measure="risk_ratio", design=self.design, missing="drop"
-                    )
+                    effect = partial(m.effect, missing="drop", **self.scale)
                 outcomes = ["died"] if method == "TMLE" else ["died", "AWEEKEND"]
                 death, *weekend = (self._row(rows, outcome, effect) for outcome in outcomes)
             except PositivityError:
@@ -220,23 +223,26 @@ class _Run:
         return self.usable(self.study.covariates(which, self.version))
 
     def _match(self, method: str, points: np.ndarray | None) -> Match:
-        roles, seed = (self.cohort, "treated"), self.seed
+        # The paper's methods keep controls distinct. Corrected, the others decide for themselves.
+        free = self.design is not None and method in ("expert PSM", "curated PSM", "balanced")
+        options: dict[str, Any] = {"design": self.design, "seed": self.seed}
+        roles, options["replace"] = (self.cohort, "treated"), None if free else False
         if points is not None:
             variant, which = ("paper", "expert") if method == "DeepMatch" else ("balanced", "all")
-            return deepmatch(*roles, self._names(which), variant=variant, encoder=points, seed=seed)
+            return deepmatch(*roles, self._names(which), variant=variant, encoder=points, **options)
         distance = {"random": "random", "covariate neighbours": "scaled"}.get(method, "logit")
         names = self._names("curated" if method == "curated PSM" else "expert")
-        return match(*roles, names, distance=distance, seed=seed)
+        return match(*roles, names, distance=distance, **options)
 
     def _modelled(self, method: str, outcome: str) -> Effect:
         roles = self.cohort, outcome, "treated"
         options: dict[str, Any] = {"estimand": "att", "design": self.design, "seed": self.seed}
         if method == "crude":
-            return gcomp(*roles, ["AGE"], outcome_model="treated", **options).effect("risk_ratio")
+            return gcomp(*roles, ["AGE"], outcome_model="treated", **options).effect(**self.scale)
         options |= {"outcome_model": code_learner(), "treatment_model": code_learner()}
         # Unknown deaths are too few to learn more about.
         fit = tmle(*roles, self._names("all"), missing_model="treated + AGE", **options)
-        return fit.effect("risk_ratio")
+        return fit.effect(**self.scale)
 
     def _row(
         self, rows: pd.DataFrame, outcome: str, estimate: Callable[[str], Effect]
@@ -264,8 +270,9 @@ class _Run:
 
     def balance(self) -> dict[str, pd.DataFrame]:
         names = list(dict.fromkeys(self._names("expert") + self._names("curated")))
+        sampling = self.cohort["weight"].to_numpy() if self.design else None
         encoded = encode_columns(self.cohort, names)
-        comparison = Comparison(encoded, self.treated)
+        comparison = Comparison(encoded, self.treated, sampling)
         arms = {"crude": comparison.before}
         arms |= {k: comparison.arms(m.weights.to_numpy()) for k, m in self.matches.items()}
 

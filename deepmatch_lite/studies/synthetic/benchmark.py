@@ -150,6 +150,7 @@ class _Run:
                 study.features,
                 variant=variant,
                 encoder=points,
+                replace=False,  # the paper's design
                 seed=study.seed,
             )
             return m.pairs["treated"].to_numpy(), m.pairs["control"].to_numpy()
@@ -171,4 +172,4 @@ class _Run:
         levels = np.asfortranarray(self.study.values, dtype=float)
         x = np.hstack([levels, levels**2])
         self.add("PSM, with squares", partial(self.psm, x))
-        self.add("entropy balancing", partial(comparators.entropy_weights, x, self.study.treated))
+        self.add("entropy balancing", partial(comparators.entropy_balancing, x, self.study.treated))

@@ -1,12 +1,13 @@
 """The methods that the synthetic benchmark sets against DeepMatch."""
 
 import numpy as np
-from scipy import optimize, sparse, special
+import pandas as pd
+from scipy import sparse
 
 from ...core.encoding import Matrix
-from ...core.linalg import whitener
 from ...core.propensity import fit_propensity
 from ...core.regression import fit_glm
+from ...weighting.weight import weight
 from .generator import Synthetic
 
 #: Past this many dummies, cross-validation picks the ridge penalty. Below, a penalty of 1 is
@@ -48,20 +49,14 @@ def best_ridge(x: Matrix, treated: np.ndarray) -> float:
     return ridge
 
 
-def entropy_weights(x: np.ndarray, treated: np.ndarray) -> np.ndarray:
-    """Return the control weights of least entropy loss that give the treated arm's means of `x`."""
-    controls = x[~treated]
-    controls -= x[treated].mean(axis=0)
-    root = whitener(controls.T @ controls / len(controls))
-
-    def dual(multipliers: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = controls @ (root @ multipliers)
-        return special.logsumexp(logits), special.softmax(logits) @ controls @ root
-
-    best = optimize.minimize(dual, np.zeros(root.shape[1]), jac=True, method="L-BFGS-B")
-    weights = np.zeros(len(x))
-    weights[~treated] = special.softmax(controls @ (root @ best.x))
-    return weights
+def entropy_balancing(x: np.ndarray, treated: np.ndarray) -> np.ndarray:
+    """Return weights on the controls that give the treated arm's means of `x`, and 0 elsewhere."""
+    table = pd.DataFrame(x, copy=False).assign(treated=treated)
+    names = table.columns[:-1]
+    return (
+        weight(table, "treated", names, method="entropy", estimand="att").weights.to_numpy()
+        * ~treated
+    )
 
 
 def principal_components(x: Matrix, count: int, seed: int) -> np.ndarray:

@@ -15,7 +15,7 @@ class Scorecard:
     --------
     >>> import numpy as np
     >>> study = dm.studies.Synthetic(rows=2000)
-    >>> m = dm.match(study.data, "treated", study.features[:5])
+    >>> m = dm.match(study.data, "treated", study.features[:5], replace=False)
     >>> dm.studies.Scorecard(study).of_pairs(m.pairs["treated"], m.pairs["control"])["kept"]
     1.0
     """

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.positivity import check_overlap
+from ..core.positivity import PositivityError, check_overlap
 from .problem import Problem
+
+#: The largest share of rows whose score may be below the default bound, for learners.
+_MOST_TRUNCATED = 0.4
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting:
+class Scores:
     """Arrays with a row per unit and the columns (control, treated).
 
     `chance` is the probability of being in that arm with a known outcome, after bounding, and
@@ -26,18 +29,20 @@ class Weighting:
     @classmethod
     def fit(
         cls, problem: Problem, treatment_model: Any, missing_model: Any, bounds: Any
-    ) -> "Weighting":
+    ) -> "Scores":
         """Fit the treatment model and, if any outcome is unknown, the model of being known."""
         floors = _floors(bounds, problem.arms)
         propensity = problem.fit("treatment", treatment_model).predictions[0]
-        both_ways = problem.estimand == "ate"
-        check_overlap(propensity, problem.treated, problem.rows, problem.described, both_ways)
-        recorded = np.ones((len(propensity), 2))
+        cohort = problem.cohort
+        check_overlap(propensity, cohort.treated, cohort.data, cohort.covariates, problem.estimand)
+        recorded = np.ones((len(propensity), 2), order="F")
         if not problem.known.all():
             recorded = problem.by_arm(problem.fit("missing", missing_model))
-        raw = np.column_stack([1 - propensity, propensity]) * recorded
+        raw = np.array([1 - propensity, propensity]).T * recorded
         chance = np.maximum(raw, floors)
         if problem.estimand == "ate":
+            if bounds is None and problem.models["treatment"].learner is not None:
+                _check_counterparts(problem, raw < chance)
             return cls(propensity, chance, 1 / chance, raw < chance, floors)
         # The treated stand for themselves, so only their chance of a known outcome needs a floor.
         bounded = np.maximum(recorded[:, 1], floors[1])
@@ -51,18 +56,30 @@ class Weighting:
             floors,
         )
 
-    def estimation_influence(self, problem: Problem, terms: np.ndarray) -> np.ndarray:
+    def influence(self, problem: Problem, terms: np.ndarray) -> np.ndarray:
         """Return the influence that fitting the GLMs has on sums of weighted `terms`."""
-        free, score = terms * ~self.truncated, np.clip(self.propensity, 1e-12, 1 - 1e-12)
-        by_score = free * np.column_stack([1 / (1 - score), -1 / score])
+        free, score = terms * ~self.truncated, self.propensity
+        by_logit = free * np.column_stack([score, score - 1])
         if problem.estimand == "att":
-            by_score = np.column_stack([by_score[:, 0] + terms[:, 0] / score, np.zeros(len(score))])
-        influence = problem.models["treatment"].influence([by_score])
+            by_logit += terms * [1, 0] * (1 - score[:, None])
+            by_logit[:, 1] = 0
+        influence = problem.models["treatment"].influence([by_logit])
         if missing := problem.models.get("missing"):
-            influence += missing.influence(
-                [-free / np.maximum(missing.predictions[0], 1e-12)[:, None]]
-            )
+            influence += missing.influence([free * (missing.predictions[0, :, None] - 1)])
         return influence
+
+
+def _check_counterparts(problem: Problem, truncated: np.ndarray) -> None:
+    """Refuse the ATE where learners would have to make up too many of the outcomes."""
+    shares = np.average(truncated, axis=0, weights=problem.weights)
+    if shares.max() > _MOST_TRUNCATED:
+        arm = ("control", "treated")[shares.argmax()]
+        raise PositivityError(
+            f"Positivity fails for the ATE: {shares.max():.0%} of the rows had next to no chance "
+            f"of being in the {arm} arm with a known outcome, so their outcomes there would be "
+            "the learners' guesses. Ask for the effect in a population with overlap: "
+            "estimand='att', or dm.weight(method='overlap')."
+        )
 
 
 def _floors(bounds: Any, arms: np.ndarray) -> tuple[float, float]:

@@ -1,0 +1,1 @@
+"""Propensity, overlap and entropy weights."""

@@ -1,0 +1,51 @@
+"""A cohort's propensity scores, and the other columns that an adjustment may balance."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.checks import tie_breakers
+from ..core.coordinates import svd_coordinates
+from ..core.encoding import Matrix, column_labels, encode, formula_table
+from ..core.formula import formula_matrix
+from ..core.nuisance import Learning, Nuisance
+from ..core.positivity import check_overlap
+from ..core.propensity import fit_propensity
+from ..inference.cohort import Cohort
+
+_FOLDS = 5
+
+
+def model_columns(cohort: Cohort, model: Any) -> Matrix:
+    """Return a formula's columns or, for any other model, the encoded covariates."""
+    if isinstance(model, str) and cohort.covariates:
+        return formula_matrix(model, formula_table(cohort.data, cohort.covariates))[0]
+    return cohort.encoded.matrix()
+
+
+def fit_score(
+    cohort: Cohort, model: Any, estimand: str, seed: int, kept: np.ndarray | None = None
+) -> Nuisance:
+    """Fit the propensity model, with any sampling weights, on all rows or on those `kept`."""
+    learning = None
+    if model is not None and not isinstance(model, str):
+        from ..core.learners import is_linear
+
+        if not hasattr(model, "predict_proba"):
+            raise ValueError(
+                f"model must be a formula or a classifier with predict_proba; got {model!r}."
+            )
+        folds = np.empty(len(cohort.treated), dtype=int)
+        order = np.lexsort((tie_breakers(cohort.data.index, seed), cohort.treated))
+        folds[order] = np.arange(len(folds)) % _FOLDS
+        labels = [label for _, label in column_labels(cohort.covariates)]
+        learning = Learning(model, "model", labels, folds, not is_linear(model), seed)
+    weights = cohort.weights / cohort.weights.mean() * (1 if kept is None else kept)
+    fitted = fit_propensity(model_columns(cohort, model), cohort.treated, weights, learning)
+    check_overlap(fitted.predictions[0], cohort.treated, cohort.data, cohort.covariates, estimand)
+    return fitted
+
+
+def covariate_columns(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
+    """Return the leading principal components of some rows' covariates."""
+    return svd_coordinates(encode(cohort.data.iloc[rows], cohort.covariates), 0).astype(float)
