@@ -5,10 +5,11 @@ import pytest
 import statsmodels.api as sm
 from pytest import approx
 from scipy import sparse
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from deepmatch_lite.core.linalg import whitener
-from deepmatch_lite.core.regression import MAX_COLUMNS, expit, fit_glm
+from deepmatch_lite.core.regression import MAX_COLUMNS, fit_glm
 
 
 @pytest.mark.parametrize("rows", [300, 40_000])
@@ -28,7 +29,7 @@ def test_against_statsmodels(rows, family, layout):
     )
 
 
-def test_a_column_that_the_starting_sample_misses():
+def test_a_rare_column_in_a_long_table():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.normal(size=40_000), np.zeros(40_000)])
     x[1:400:16, 1] = 1
@@ -46,6 +47,16 @@ def test_ridge_against_scikit_learn(layout, tolerance):
     theirs = LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-12).fit(x.astype(float), y)
     ours = fit_glm(layout(x), y, "binomial", ridge=10).predict(x)
     assert ours == approx(theirs.predict_proba(x)[:, 1], abs=tolerance)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+def test_a_column_far_from_zero(layout):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(600, 2))
+    y = rng.binomial(1, expit(x @ [1, -1]))
+    far = layout(x + [1e9, 0])
+    theirs = sm.Logit(y, sm.add_constant(x)).fit(disp=0).predict()
+    assert fit_glm(far, y, "binomial").predict(far) == approx(theirs, abs=1e-6)
 
 
 def test_too_many_columns_are_refused():
