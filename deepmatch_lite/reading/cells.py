@@ -9,14 +9,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import xlrd
 from python_calamine import CalamineWorkbook
 
 from ..core.checks import check_choice
-from .values import MISSING, example, is_number, without
+from .values import MISSING, example, find_name, is_number, tidy_label, without
 
 _HEAD = 200  # the rows that settle the separator and the header
 
@@ -26,14 +28,16 @@ def delimited_cells(
 ) -> tuple[list[str], list[pa.Array], str]:
     with io.TextIOWrapper(pa.input_stream(path), encoding or "utf-8-sig", newline="") as file:
         lines = list(islice(file, _HEAD + (header or 0)))
-    if any("\0" in line for line in lines):
-        raise UnicodeError
+    if nul := next((k for k, line in enumerate(lines, 1) if "\0" in line), None):
+        raise ValueError(
+            f"line {nul} holds a NUL. Remove it or, for UTF-16 text, pass encoding='utf-16-le'."
+        )
 
-    def fit(mark: str) -> int:
+    def rows_that_agree(mark: str) -> int:
         widths = Counter(map(len, csv.reader(lines[(header or 1) - 1 :], delimiter=mark)))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    separator = separator or max("\t;|,", key=fit)
+    separator = separator or max("\t;|,", key=rows_that_agree)
     reader = csv.reader(lines, delimiter=separator)
     head = [(row, reader.line_num) for row in reader]
     names, skipped = head[_find_header([row for row, _ in head], header)]
@@ -80,18 +84,45 @@ def delimited_cells(
     return names, table.columns, separator
 
 
+def _sheets(path: Path) -> dict[str, list[list[Any]]]:
+    """Return each sheet's rows, in which an empty cell or an error is ""."""
+    if xlrd.inspect_format(str(path)) not in ("xls", None):
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            return {
+                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
+
+    def value(cell: xlrd.sheet.Cell) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(cell.value, old.datemode)
+            return moment if cell.value >= 1 else moment.time()
+        by_type = {xlrd.XL_CELL_ERROR: "", xlrd.XL_CELL_BOOLEAN: bool(cell.value)}
+        return by_type.get(cell.ctype, cell.value)
+
+    try:  # calamine misreads the two-byte text of some Excel 97 files
+        old = xlrd.open_workbook(path, logfile=io.StringIO())
+        return {s.name: [list(map(value, row)) for row in s.get_rows()] for s in old.sheets()}
+    except Exception as error:  # xlrd fails on a damaged file in many ways
+        raise ValueError(f"it is not a sound workbook ({error}).") from error
+
+
 def workbook_cells(
     path: Path, sheet: str | None, header: int | None, decimal: str | None
 ) -> tuple[list[str], list[pa.Array]]:
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    tables = [name for name, cells in sheets.items() if min(cells.height, cells.width) > 1]
-    filled = tables or [name for name in sheets if sheets[name].height] or list(sheets)[:1]
+    sheets = _sheets(path)
+
+    def is_table(rows: list[list[Any]]) -> bool:
+        used = np.array(rows[: _HEAD + (header or 0)], object, ndmin=2) != ""
+        return min(used.any(axis=0).sum(), used.any(axis=1).sum()) > 1
+
+    tables = [name for name, rows in sheets.items() if is_table(rows)]
+    filled = tables or [name for name in sheets if sheets[name]] or list(sheets)[:1]
     if sheet is None and len(filled) > 1:
         raise ValueError(f"the sheets {filled} all hold tables. Choose, as in sheet={filled[0]!r}.")
-    sheet = filled[0] if sheet is None else str(sheet)
+    sheet = filled[0] if sheet is None else find_name(sheet, sheets)
     check_choice("sheet", sheet, sheets)
-    rows = sheets[sheet].to_python(skip_empty_area=False)
+    rows = sheets[sheet]
 
     def spell(cell: Any) -> str:
         if isinstance(cell, float):
@@ -134,7 +165,7 @@ def _find_header(rows: list[list[str]], header: int | None) -> int:
 def named_cells(names: list[str], columns: list[pa.Array]) -> dict[str, pa.Array]:
     """Pair names with trimmed cells, and leave out the rows and unnamed columns that are empty."""
     named: dict[str, pa.Array] = {}
-    for position, name in enumerate(map(str.strip, names)):
+    for position, name in enumerate(map(tidy_label, names)):
         cells, columns[position] = columns[position], None  # frees each column in turn
         if cells.type == pa.string():
             cells = without(pc.utf8_trim_whitespace(cells), [""])

@@ -1,20 +1,21 @@
 """Reading a table from a file as people save it, in the format that its name gives."""
 
 import csv
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
 from python_calamine import CalamineError
 
 from ..core.checks import Names, check_choice, check_count
 from .cells import delimited_cells, named_cells, workbook_cells
-from .values import MISSING, OTHER_MARK, interpret
+from .statistical import READERS, read_statistical
+from .values import MISSING, OTHER_MARK, interpret, marks_missing, tidy_text
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt")
 _EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_TYPED = (".parquet", ".pq", ".dta", ".sas7bdat", ".xpt")
+_PARQUET = (".parquet", ".pq")
 
 
 def read_table(
@@ -26,9 +27,9 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     text: Names | None = None,
-    missing: Names = MISSING,
+    missing: str | float | Iterable[str | float] = MISSING,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet, Stata or SAS file, chosen by its extension.
+    """Read a CSV, TSV, Excel, Parquet, Stata, SAS or SPSS file, chosen by its extension.
 
     Titles above the header, empty rows and spaces around values are left out. Any other row is
     kept or refused. Codes with leading zeros stay text. A file that could be read in two ways
@@ -48,12 +49,14 @@ def read_table(
     sheet
         The sheet's name, in a workbook where several hold tables.
     encoding
-        The encoding of a text or SAS file, such as ``"cp1252"``. By default UTF-8, or what a
-        ``.sas7bdat`` file declares.
+        The encoding of the file's text, such as ``"cp1252"``. By default UTF-8, or what a Stata,
+        SAS or SPSS file declares.
     text
         Columns of a text file or workbook to keep as text, such as diagnosis codes.
     missing
-        What stands for a missing value in a text file or workbook, besides an empty cell.
+        What stands for a missing value in any column, besides an empty cell: words, value labels
+        or numbers. ``-999`` also finds ``-999.0``. The default, which this replaces, applies to
+        text files and workbooks only.
 
     Examples
     --------
@@ -73,18 +76,25 @@ def read_table(
     kind = Path(path.name.removesuffix(".gz")).suffix.lower()
     if not path.is_file():
         raise ValueError(f"There is no file at {str(path.absolute())!r}.")
-    check_choice(f"The extension of {path.name!r}", kind, _TEXT + _EXCEL + _TYPED)
+    check_choice(f"The extension of {path.name!r}", kind, [*_TEXT, *_EXCEL, *_PARQUET, *READERS])
+    encoding = str(encoding) if encoding else None
+    if isinstance(missing, str) or not isinstance(missing, Iterable):
+        missing = [] if missing is None else [missing]
+    markers = list(map(str, missing))
+    added = [marker for marker in markers if marker not in MISSING]
     try:
-        if kind in _TYPED:
-            table = _typed(path, kind, encoding)
-        else:
+        if kind in _TEXT + _EXCEL:
             if kind in _EXCEL:
                 names, cells = workbook_cells(path, sheet, header, decimal)
             else:
                 names, cells, separator = delimited_cells(path, separator, header, encoding)
             # Where the decimal mark is a comma, spreadsheets separate fields by something else.
             usual = "." if kind in _EXCEL or separator == "," else None
-            table = interpret(named_cells(names, cells), decimal, usual, text, missing)
+            table = interpret(named_cells(names, cells), decimal, usual, text, markers)
+        elif kind in _PARQUET:
+            table = _parquet(path)
+        else:
+            table = read_statistical(path, kind, encoding, added)
     except UnicodeError as error:
         raise ValueError(
             f"{path.name} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
@@ -95,36 +105,14 @@ def read_table(
     pa.default_memory_pool().release_unused()  # the text that the numbers came from
     if table.empty:
         raise ValueError(f"{path.name} has no rows of data.")
+    for name, values in table.items():
+        values = tidy_text(values)
+        table[name] = values.mask(marks_missing(values, added)) if added else values
     return table
 
 
-def _typed(path: Path, kind: str, encoding: str | None) -> pd.DataFrame:
-    """Read a format that records its columns' types."""
-    if kind in (".parquet", ".pq"):
-        table = pd.read_parquet(path)
-        exact = [name for name in table if pd.api.types.infer_dtype(table[name]) == "decimal"]
-        table = table.astype(dict.fromkeys(exact, float))
-        return table.reset_index(drop=not any(table.index.names))
-    try:
-        if kind == ".dta":
-            table = pd.read_stata(path)
-        elif kind == ".sas7bdat":
-            table = pd.read_sas(path, format="sas7bdat", encoding=encoding or "infer")
-        else:
-            with pd.read_sas(
-                path, format="xport", encoding=encoding or "utf-8", iterator=True
-            ) as f:
-                # pandas takes blank text in the last rows for padding, and a zero for 16 ** -65.
-                filled = len(path.read_bytes().rstrip(b" ")) - f.record_start
-                f.nobs = -(-filled // f.record_length)
-                table = f.read().replace(16.0**-65, 0.0)
-    except UnicodeError:
-        raise
-    except Exception as error:  # these parsers fail on a damaged file in many ways
-        raise ValueError(f"it is not a sound {kind} file ({error}).") from error
-    # Stata's 8-bit integers overflow in arithmetic, and both programs store missing text as "".
-    wide = dict.fromkeys(table.select_dtypes("integer"), "int64")
-    wide |= dict.fromkeys(table.select_dtypes("floating"), "float64")
-    texts = table.select_dtypes("str")
-    table[list(texts)] = texts.mask(texts == "")
-    return table.astype(wide)
+def _parquet(path: Path) -> pd.DataFrame:
+    table = pd.read_parquet(path)
+    exact = [name for name in table if pd.api.types.infer_dtype(table[name]) == "decimal"]
+    table = table.astype(dict.fromkeys(exact, float))
+    return table.reset_index(drop=not any(table.index.names))

@@ -1,16 +1,21 @@
 """Turning columns of text into numbers, without guessing at a decimal mark."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from ..core.checks import as_names, column
 
-MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N", ".")
+MISSING = (
+    *("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "."),
+    *("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"),  # spreadsheets' errors
+)
 OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " '’\u00a0\u202f"
 #: A number as it is spelled with each decimal mark. The other mark may group thousands.
@@ -20,13 +25,21 @@ _NUMBER = {
     for mark, other in OTHER_MARK.items()
 }
 _CODE = r"^(0\d|\d{16,}$)"  # as a number it would lose its first zeros or its last digits
+#: Diagnosis and procedure codes have three digits or more, as in "401 250.0" or "4019,25000".
+_CODE_LIST = r"^\d{3,}(\.\d+)?([ ,]\d{3,}(\.\d+)?)+$"
+#: What a number with a decimal comma may show, and a list of answers such as "1,3" cannot.
+_NO_LIST = rf"^[-+−,]|^0,|,0|[eE.{_SPACES}]"
+#: Characters that show as nothing, and those that show as a plain space.
+_INVISIBLE: dict[int, str | None] = dict.fromkeys(map(ord, "\u00ad\u200b\u2060\ufeff"))
+_INVISIBLE |= dict.fromkeys(map(ord, "\u00a0\u2007\u2009\u202f"), " ")
 
 
 def interpret(
-    named: dict[str, pa.Array], decimal: str | None, usual: str | None, text: Any, missing: Any
+    named: dict[str, pa.Array], decimal: str | None, usual: str | None, text: Any, missing: list
 ) -> pd.DataFrame:
     """Turn each column of text that holds only numbers, or only true and false, into those."""
-    for name in as_names(text):
+    text = [find_name(name, named) for name in as_names(text)]
+    for name in text:
         column(pd.DataFrame(columns=list(named)), name, "text column")
     repeats = [pc.equal(c, name) for name, c in named.items() if c.type == pa.string()]
     if repeats[1:] and pd.DataFrame(dict(enumerate(repeats[:3]))).eq(True).all(axis=1).any():
@@ -34,9 +47,11 @@ def interpret(
     marks = {}
     for name, cells in named.items():
         if cells.type == pa.string():
-            named[name] = cells = without(cells, list(map(str, as_names(missing))))
-            if name not in as_names(text) and (possible := _decimal_marks(name, cells)):
+            named[name] = cells = without(cells, missing)
+            if name not in text and (possible := _decimal_marks(name, cells)):
                 marks[name] = possible
+    if not decimal:
+        _check_lists({name: named[name] for name in marks}, marks, usual)
     proof = {possible: name for name, possible in marks.items() if possible in OTHER_MARK}
     if len(proof.keys() | set(decimal or "")) > 1:
         found = " and ".join(f"{mark!r} in {name!r}" for mark, name in proof.items())
@@ -49,7 +64,8 @@ def interpret(
     for name in list(named):
         cells = named.pop(name)
         if marks.get(name) == "either" and not decimal:
-            # Other columns may vouch for a fraction, but never for a thousandfold reading.
+            # Beside a column of 70,5 we read 1,234 as a fraction. Beside one of 70.5 we still ask,
+            # since a wrong guess that the comma groups thousands would be out by 1,000 times.
             pattern = f"[{OTHER_MARK[mark] if mark else '.,'}]"
             if unclear := example(cells, pc.match_substring_regex(cells, pattern)):
                 raise ValueError(
@@ -58,13 +74,27 @@ def interpret(
                 )
         if name in marks:
             cells = _numbers(cells, mark or ".")
-        elif cells.type == pa.string() and name not in as_names(text):
+        elif cells.type == pa.string() and name not in text:
             words = {str(word).lower() for word in pc.unique(cells.drop_null())[:9]}
             cells = cells.cast(pa.bool_()) if words <= {"true", "false"} else cells
         columns[name] = cells.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
         if cells.type == pa.bool_() and not cells.null_count:
             columns[name] = columns[name].astype(bool)
+    _check_totals({name: columns[name] for name in marks})
     return pd.DataFrame(columns, copy=False)
+
+
+def _check_totals(numeric: dict[str, pd.Series]) -> None:
+    """Refuse a last row that sums two columns or more. One could be chance."""
+    sums = [
+        name
+        for name, values in numeric.items()
+        if len(above := values.iloc[:-1]) > 3
+        and np.isclose(values.iloc[-1], above.sum(), rtol=1e-6, atol=0)
+        and values.iloc[-1] > 2 * above.max()
+    ]
+    if sums[1:]:
+        raise ValueError(f"the last row holds the totals of {sums[:5]}. Remove it.")
 
 
 def _decimal_marks(name: str, cells: pa.Array) -> str | None:
@@ -72,6 +102,8 @@ def _decimal_marks(name: str, cells: pa.Array) -> str | None:
     known = cells.drop_null()
     values = pc.unique(known) if len(pc.unique(known[:1000])) < 500 else known
     if pc.any(pc.match_substring_regex(values, _CODE)).as_py():
+        return None
+    if _only_code_lists(values, " "):
         return None
     point = _fits(values, ".")
     if pc.all(point, min_count=0).as_py():
@@ -96,6 +128,31 @@ def _decimal_marks(name: str, cells: pa.Array) -> str | None:
     return None
 
 
+def _only_code_lists(cells: pa.Array, separator: str) -> bool:
+    """Tell whether the separator occurs, and only between what could be clinical codes."""
+    parted = cells.filter(pc.match_substring(cells, separator))
+    return all(
+        pc.all(pc.match_substring_regex(v, _CODE_LIST)).as_py() for v in (parted[:9], parted)
+    )
+
+
+def _check_lists(numeric: dict[str, pa.Array], marks: dict[str, str], usual: str | None) -> None:
+    """Refuse a column whose commas could as well separate the items of a list."""
+    commas = [name for name in numeric if marks[name] == ","]
+    doubtful = [n for n in numeric if marks[n] != "either" and _only_code_lists(numeric[n], ",")]
+    if usual == "." and not any(
+        pc.any(pc.match_substring_regex(numeric[name], _NO_LIST)).as_py() for name in commas
+    ):
+        doubtful += commas
+    if doubtful:
+        name, cells = doubtful[0], numeric[doubtful[0]]
+        raise ValueError(
+            f"{example(cells, pc.match_substring(cells, ','))!r} in the column {name!r} is "
+            f"ambiguous: it may be a list of codes or one number. Pass text={name!r} for a list, "
+            f"or decimal={marks[name]!r} for a number."
+        )
+
+
 def _numbers(cells: pa.Array, mark: str) -> pa.Array:
     if mark == ",":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
@@ -108,6 +165,47 @@ def _numbers(cells: pa.Array, mark: str) -> pa.Array:
     if whole.as_py() and not pc.any(pc.match_substring(cells, ".")).as_py():
         return floats.cast(pa.int64())
     return floats
+
+
+def marks_missing(values: pd.Series, markers: list[str]) -> pd.Series:
+    """Find the values that equal a marker: as text or, however it is spelled, as a number."""
+    amounts = pd.to_numeric(pd.Series(markers, dtype=object), errors="coerce").dropna()
+    if pd.api.types.is_any_real_numeric_dtype(values):
+        return values.isin(amounts)
+    if values.dtype not in ("str", "category"):
+        return pd.Series(False, values.index)
+    levels = pd.Series(values.dropna().unique()).astype(object)
+    words = levels.astype("str").str.replace(r",00?$", "", regex=True)
+    # Among text, 99.0 may be another code than 99. No code is negative.
+    same = pd.to_numeric(words, errors="coerce").isin(amounts[amounts < 0])
+    return values.isin(levels[same | levels.isin(markers)])
+
+
+def tidy_label(label: str) -> str:
+    """Spell alike what looks alike: a no-break and a plain space, or the two forms of an accent."""
+    return unicodedata.normalize("NFC", label).translate(_INVISIBLE).strip()
+
+
+def tidy_text(values: pd.Series) -> pd.Series:
+    """Apply `tidy_label` to a column of text or categories; return any other as it is."""
+    if values.dtype not in ("str", "category"):
+        return values
+    words = values.cat.categories if values.dtype == "category" else values
+    if words.dtype != "str" or pc.all(pc.string_is_ascii(pa.array(words)), min_count=0).as_py():
+        return values
+    tidy = {word: tidy_label(word) for word in words.dropna().unique()}
+    if values.dtype == "category":
+        merged = pd.CategoricalDtype(list(dict.fromkeys(tidy.values())), values.cat.ordered)
+        return values.astype("str").map(tidy).astype(merged)
+    return values.map(tidy)
+
+
+def find_name(name: Any, names: Iterable[str]) -> str:
+    """Return a name as text. A command line turns "01" into 1, so that number finds "01"."""
+    if isinstance(name, str) or str(name) in names:
+        return str(name) if str(name) in names else tidy_label(name)
+    alike = [known for known in names if re.fullmatch(f"0*{re.escape(str(name))}", known)]
+    return alike[0] if len(alike) == 1 else str(name)
 
 
 def is_number(word: str) -> bool:
