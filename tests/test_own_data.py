@@ -37,6 +37,7 @@ def patients(n=400, odds=-1.3):
 
 TABLE = patients()
 ROWS = np.arange(len(TABLE))
+DAYS = pd.Timestamp("2024-01-05") + pd.to_timedelta(ROWS % 60, "D")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +92,17 @@ def test_only_usable_columns_are_adjusted_for():
         "chart": (10**7 + rng.choice(9 * 10**7, len(ROWS), replace=False), "an id"),
         "name": ([f"Patient {k}" for k in ROWS], "free text"),
         "seen": (np.resize(["03/01/2020", "04/01/2020", "05/01/2020"], len(ROWS)), "a date"),
+        "Patient number": (ROWS // 3, "an id"),
+        "Record #": ([f"R{k // 3}" for k in ROWS], "an id"),
+        "line": (np.maximum(ROWS, 1), "an id"),
+        "ticket": (7 * np.maximum(ROWS, 1), "an id"),
+        **{
+            f"day {form}": (DAYS.strftime(form), "a date")
+            for form in ("%b %d, %Y", "%d%b%Y", "%Y%m%d", "%A, %B %d, %Y", "%d%b%y:%H:%M")
+        },
+        "packed": (DAYS.strftime("%Y%m%d").astype(float).where(ROWS > 2, 99999999), "a date"),
+        "day first": (DAYS.strftime("%d%m%Y").astype(int), "a date"),
+        "sometimes known": (DAYS.strftime("%Y-%m-%d").where(ROWS % 50 > 0, "unknown"), "a date"),
         "left": (pd.date_range("2020-01-01", periods=len(ROWS)), "a date"),
         "arm": (TABLE["exposed"].map({0: "a", 1: "b"}), "copy of the treatment"),
         "alive": (1 - TABLE["died"], "copy of the outcome"),
@@ -98,11 +110,52 @@ def test_only_usable_columns_are_adjusted_for():
         "blank": (np.nan, "does not vary"),
     }
     fit = {"opioid": ROWS % 3, "covid": ROWS % 2, "band": np.resize(["18-24", "65+"], len(ROWS))}
+    fit |= {"Number of visits": ROWS % 30, "income": rng.integers(5_000, 200_000, len(ROWS))}
+    fit["month"] = DAYS.strftime("%b")
     table = TABLE.assign(**{name: values for name, (values, _) in unfit.items()}, **fit)
     study = prepare(table, "exposed", "died")
     assert study.covariates == ["severity", "age", "ward", *fit]
     for name, (_, reason) in unfit.items():
         assert reason in study.columns.loc[name, "Use"], name
+
+
+@pytest.mark.parametrize("role", ["categorical", "covariates", None])
+def test_the_id_of_a_few_large_groups_is_adjusted_for_as_categories(role):
+    groups = {"Hospital ID": 101 + ROWS % 4, "Key diagnosis": np.resize(["mi", "chf", "copd"], 400)}
+    study = prepare(
+        TABLE.assign(**groups), "exposed", "died", **{role: list(groups)} if role else {}
+    )
+    uses = study.columns.loc[list(groups), "Use"].tolist()
+    assert uses == ["adjusted for: 4 categories", "adjusted for: 3 categories"]
+
+
+def test_the_id_of_many_large_groups_is_never_taken_for_a_number():
+    table = patients(4000).assign(hospital_id=np.arange(4000) % 150)
+    assert "150 categories; group" in prepare(table, "exposed", "died").columns["Use"].iloc[-1]
+
+
+def test_what_the_user_names_decides():
+    pay = np.random.default_rng(2).choice(np.arange(100_000, 999_999), len(ROWS), replace=False)
+    table = TABLE.assign(site_id=ROWS % 50, pay=pay)
+    assert prepare(table, "exposed", "died").covariates == ["severity", "age", "ward"]
+    uses = prepare(table, "exposed", "died", "site_id,pay").columns["Use"]
+    assert uses[-2:].tolist() == ["adjusted for: 50 categories", "adjusted for: a number"]
+
+
+def test_reading_with_parameters_as_papermill_passes_them(tmp_path):
+    (path := tmp_path / "study.txt").write_bytes(
+        "x\t01\tdx\tward\n-99.0\t1\t401.9\tSüd\n999\t2\t250.00\tNA\nNA\t3\t428\tx\n4\t4\t42\tx\n".encode(
+            "cp1252"
+        )
+    )
+    table = report.read(path, "01,dx", "-99,999", "\\t", encoding=1252)
+    assert table.isna().sum().tolist() == [3, 0, 0, 1] and table.loc[0, "ward"] == "Süd"
+    assert table.loc[1, ["01", "dx"]].tolist() == ["2", "250.00"]
+    assert report.read(path, 1, -99.0, encoding=1252).loc[0].isna().tolist()[:2] == [True, False]
+    with pd.ExcelWriter(tmp_path / "study.xlsx") as writer:
+        for rows, name in enumerate(["10", "01", "02"], 2):
+            TABLE[:rows].to_excel(writer, sheet_name=name, index=False)
+    assert len(report.read(tmp_path / "study.xlsx", sheet=1)) == 3
 
 
 def test_gaps_get_indicators_and_no_row_is_dropped():
@@ -170,8 +223,19 @@ def test_tmle_on_a_large_table_still_adjusts_for_categories(monkeypatch):
     table["grade"] = pd.qcut(table.pop("severity"), 8, labels=list("cfahbgde"))
     fit = report.fit_tmle(prepare(table, "exposed", "died", "grade"))
     crude = table.groupby("exposed")["died"].mean().diff().iloc[1]
-    assert fit.folds == 2 and "share of treated" in fit.notes[-1]
+    assert fit.folds == 2 and "target encoded" in fit.notes[-1]
     assert fit.effect().ci[0] < 0 < fit.effect().ci[1] < crude
+
+
+def test_a_category_on_a_large_table_tells_a_held_out_row_nothing_of_its_treatment(monkeypatch):
+    monkeypatch.setattr(report.analysis, "LARGE_ROWS", 1000)
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame(rng.binomial(1, 0.4, (3000, 2)), columns=["exposed", "died"])
+    table["street"] = rng.integers(0, 600, len(table))
+    study = prepare(table, "exposed", "died", categorical="street")
+    score = report.fit_tmle(study).predictions["score_treated"]
+    # Whole-sample shares, of about five rows each, would have a correlation near 0.45.
+    assert abs(score.corr(table["exposed"])) < 0.06
 
 
 def test_a_design_reaches_both_estimates_and_no_events_leave_the_difference():
@@ -233,7 +297,7 @@ def test_the_report_on_a_messy_file(tmp_path):
     (tmp_path / "study.CSV").write_bytes(content)
     parameters = {"path": "study.CSV", "treatment": 1, "outcome": HOSTILE[2], "treated": HOSTILE[0]}
     with TemporaryDirectory() as sockets:
-        report = papermill.execute_notebook(
+        executed = papermill.execute_notebook(
             ROOT / "notebooks/19_your_own_data.ipynb",
             tmp_path / "report.ipynb",
             parameters,
@@ -242,7 +306,7 @@ def test_the_report_on_a_messy_file(tmp_path):
             config=Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/kernel"}}),
             shutdown_kernel="immediate",
         )
-    outputs = [output for cell in report.cells for output in cell.get("outputs", [])]
+    outputs = [output for cell in executed.cells for output in cell.get("outputs", [])]
     assert not any(o.output_type == "stream" or "text/markdown" in o.data for o in outputs)
     pages = [o.data["text/html"] for o in outputs if o.data.get("text/html")]
     assert all(page.startswith('<div class="tex2jax_ignore mathjax_ignore">') for page in pages)

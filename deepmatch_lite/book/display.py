@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Sequence
-from html import escape
 from textwrap import dedent
 from typing import Any
 
@@ -10,20 +9,12 @@ import pandas as pd
 from IPython.display import HTML, Markdown, display
 
 from ..core.checks import check_choice
-from ..core.display import as_text
+from ..core.display import table_html
 from ..core.files import result_file
 from ..plots import theme
 
 #: The output metadata that holds a chapter's named numbers and claims.
 KEY = "deepmatch"
-
-_HEADERS = {
-    "smd_before": "SMD before",
-    "smd_after": "SMD after",
-    "variance_ratio": "Variance ratio",
-    "ks": "KS",
-    "p_value": "p-value",
-}
 
 
 def start(profile: str) -> bool:
@@ -48,24 +39,9 @@ def say(text: str, **checks: Any) -> None:
     display(Markdown(text), metadata={KEY: values})
 
 
-def show(table: pd.DataFrame, digits: int | dict[Any, int] = 2, caption: str = "") -> None:
-    """Show a table rounded, to the same number of decimals or to a number for each column."""
-    table = table.rename(columns=_HEADERS)
-    places = (
-        digits
-        if isinstance(digits, dict)
-        else dict.fromkeys(table.select_dtypes("floating"), digits)
-    )
-    formats = {
-        name: f"{{:z,.{places.get(name, 2)}f}}".format for name in table.select_dtypes("floating")
-    }
-    formats |= dict.fromkeys(table.select_dtypes("integer"), "{:,}".format)
-    unnamed = table.rename_axis(
-        index=[None] * table.index.nlevels, columns=[None] * table.columns.nlevels
-    )
-    html = unnamed.to_html(formatters=formats, na_rep="", border=0)
-    heading = f"<caption>{escape(caption)}</caption>" if caption else ""
-    display(HTML(as_text(html.replace("<thead>", f"{heading}<thead>", 1))))
+def show(table: pd.DataFrame, digits: int | dict[Any, int] | None = 2, caption: str = "") -> None:
+    """Show a table, rounded as in `table_html`."""
+    display(HTML(table_html(table, digits, caption)))
 
 
 def recorded(name: str, quiet: bool = False) -> pd.DataFrame:

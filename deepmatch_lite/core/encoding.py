@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from .checks import Names, as_names, column, numbers
+from .identifiers import is_id, too_many_levels
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -23,7 +24,6 @@ DENSE_INDICATORS = 64
 _ROUNDING = 1e-13
 
 _NUMBER = re.compile(r"\s*[-+$€£]?\d[\d.,\s]*%?\s*")
-ID_NAME = re.compile(r"(^|[\W_])(id|key|seqn)($|[\W_])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _describe(name: str, values: pd.Series) -> Covariate:
     if values.dtype == object:
         values = values.infer_objects()
     if pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
-        if _is_serial_number(name, values):
+        if is_id(values):
             raise ValueError(
                 f"The covariate {name!r} looks like an id: no two of its {len(values):,} integers "
                 "are equal. Remove it or, if it is a measurement, rescale it."
@@ -165,22 +165,12 @@ def _describe(name: str, values: pd.Series) -> Covariate:
 
 
 def _categorical(name: str, levels: list[Any], rows: int) -> Covariate:
-    if len(levels) > max(10, rows / 2):
+    if too_many_levels(len(levels), rows):
         raise ValueError(
             f"The covariate {name!r} looks like an id or free text: it has {len(levels):,} "
             f"different values in {rows:,} rows. Remove it or group its values."
         )
     return Covariate(name, "categorical", tuple(levels))
-
-
-def _is_serial_number(name: str, values: pd.Series) -> bool:
-    """A measurement in whole units repeats itself once rows are many for its range; ids do not."""
-    named, integers = bool(ID_NAME.search(str(name))), pd.api.types.is_integer_dtype(values)
-    if not integers and not (named and (values.to_numpy(dtype=float).round() == values).all()):
-        return False
-    if not values.iloc[:1000].is_unique or not values.is_unique:
-        return False
-    return named or len(values) ** 2 / (2 * (float(values.max()) - float(values.min()) + 1)) > 20
 
 
 def _code_lists(name: str, values: pd.Series) -> pa.LargeListArray:

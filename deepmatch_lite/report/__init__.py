@@ -3,7 +3,8 @@
 from .analysis import estimates, fit_tmle, match_study, methods
 from .cohort import save_cohort
 from .columns import is_yes
-from .page import show, step, tell
+from .page import step, tell
+from .parameters import read
 from .roles import prepare
 
 __all__ = [
@@ -13,8 +14,8 @@ __all__ = [
     "match_study",
     "methods",
     "prepare",
+    "read",
     "save_cohort",
-    "show",
     "step",
     "tell",
 ]

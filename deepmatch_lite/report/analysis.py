@@ -4,16 +4,20 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from sklearn.compose import ColumnTransformer
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import TargetEncoder
 from threadpoolctl import threadpool_limits
 
 from .. import __version__
 from ..estimators.api import tmle
 from ..estimators.result import Fit
+from ..estimators.super_learner import SuperLearner
 from ..inference.effect import Effect
 from ..matching.deepmatch import deepmatch
 from ..matching.match import match
 from ..matching.result import Match
-from .columns import unused
+from .columns import is_numeric, unused
 from .roles import PreparedTable
 
 #: Balanced matching searches blocks of about this many rows, so its time grows only in proportion.
@@ -80,18 +84,39 @@ def fit_tmle(study: PreparedTable, seed: int = 0) -> Fit:
     """Estimate the effect on the treated by TMLE.
 
     Memory sets the terms for a large table: two folds, one thread, since each holds its own copies
-    of the rows, and one column for a categorical covariate, which boosting can still split.
+    of the rows, and one column for a categorical covariate in place of an indicator for each level.
     """
-    data, roles = study.data, (study.outcome, study.treatment, study.covariates)
+    data, roles = study.data, (study.outcome, study.treatment)
     settings: dict[str, Any] = {"estimand": "att", "design": study.design, "seed": seed}
     if len(data) <= LARGE_ROWS:
-        return tmle(data, *roles, **settings)
-    labels = data[study.covariates].select_dtypes("category")
-    shares = {name: data.groupby(name)[study.treatment].transform("mean") for name in labels}
+        return tmle(data, *roles, study.covariates, **settings)
+    labels = list(data[study.covariates].select_dtypes("category"))
+    others = [name for name in study.covariates if name not in labels]
+    # Lists of codes make the whole matrix sparse, and then indicators cost little.
+    labels = labels if all(is_numeric(data[name]) for name in others) else []
+    if labels:
+        data = data.assign(**{name: data[name].cat.codes for name in labels})
+        learner = _target_encoding_learner(len(labels), seed)
+        settings |= dict.fromkeys(["outcome_model", "treatment_model", "missing_model"], learner)
     with threadpool_limits(1):
-        fit = tmle(data.assign(**shares), *roles, folds=2, **settings)
-    note = "To save memory, each category entered the learners as its share of treated rows."
-    return replace(fit, notes=fit.notes + (note,) * bool(shares))
+        fit = tmle(
+            data, *roles, others + labels if labels else study.covariates, folds=2, **settings
+        )
+    note = "To save memory, categories were target encoded, within each training fold."
+    return replace(fit, notes=fit.notes + (note,) * bool(labels))
+
+
+def _target_encoding_learner(columns: int, seed: int) -> SuperLearner:
+    """Return the default learners, which see each level of the last `columns` as its mean target.
+
+    The means are a step of each learner, so a held-out row plays no part in them.
+    """
+    encoder = TargetEncoder(target_type="continuous")
+    if encoder.get_params().get("random_state", seed) is not None:  # scikit-learn 1.9 and later
+        encoder.set_params(cv=KFold(shuffle=True, random_state=seed))
+    last = list(range(-columns, 0))
+    step = ColumnTransformer([("categories", encoder, last)], remainder="passthrough")
+    return SuperLearner(screeners={"target encoded": step}, seed=seed)
 
 
 def estimates(study: PreparedTable, matched: Match, fit: Fit) -> dict[str, dict[str, Effect]]:

@@ -7,19 +7,25 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import numbers
-from ..core.encoding import ID_NAME, describe
+from ..core.identifiers import has_id_name, is_id, too_many_levels
 
 MOST_CATEGORIES = 100
 
 _YES = {1, "yes", "y", "t", "treated", "treatment", "exposed", "dead", "died"}
 _NO = {0, "no", "n", "f", "control", "untreated", "unexposed", "alive", "survived"}
-_ID_WORD = re.compile(
-    r"(?i:^(pat|patient|subj|subject|usubj|person|p|u+|rec|record|case|study|hosp|site)id$"
-    r"|(^|[\W_])(mrn|ssn)($|[\W_])|^row_label$|^unnamed: 0$)|[a-z](ID|Id)$"
-)
 _PLAIN = re.compile(r"-?\d+(\.\d+)?")
-_DRESSED = re.compile(r"\W*\d[\d\W]*[A-Za-z/]{0,6}")
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ](\d\d){1,2}\b")
+_WITH_UNITS = re.compile(r"\W*\d[\d\W]*[A-Za-z/]{0,6}")
+_YEAR, _MONTH, _DAY = r"(19|20)\d\d", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_MONTH_NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?"  # 2024-01-05
+    r"|\d\d?[-/. ](\d\d?|[a-z]{3,9})[-/. ](\d\d){1,2}\b"  # 5/1/24, 5 Jan 2024
+    rf"|(\w+,? )?\d\d?(st|nd|rd|th)?\W*{_MONTH_NAME}\W*\d\d"  # 05JAN2024, Fri 5th Jan, 2024
+    rf"|(\w+,? )?{_MONTH_NAME}\W+\d\d?(st|nd|rd|th)?\W+\d\d"  # Jan 05, 2024
+    rf"|{_YEAR}{_MONTH}{_DAY}(T?\d{{4}}(\d\d)?)?$"  # 20240105
+    rf"|0?(({_DAY}|[1-9]){_MONTH}|({_MONTH}|[1-9]){_DAY}){_YEAR}$",  # 05012024, 5012024
+    re.IGNORECASE,
+)
 
 
 def is_yes(answer: Any) -> bool:
@@ -71,8 +77,13 @@ def zero_one(values: pd.Series, chosen: Any, role: str, argument: str) -> tuple[
     return coded.astype(float), " against ".join(names)
 
 
-def unfit(values: pd.Series, is_label: bool, arm: pd.Series, outcome: pd.Series) -> str | None:
-    """Return why a column cannot be a covariate, if it cannot."""
+def unfit(
+    values: pd.Series, is_label: bool, chosen: bool, arm: pd.Series, outcome: pd.Series
+) -> str | None:
+    """Return why a column cannot be a covariate, if it cannot.
+
+    `is_label` says that it is categorical, and `chosen` that the user named it, in any list.
+    """
     name, known = str(values.name), values.dropna()
     if len(known) and pd.api.types.is_list_like(known.iloc[0]):
         return None
@@ -84,43 +95,38 @@ def unfit(values: pd.Series, is_label: bool, arm: pd.Series, outcome: pd.Series)
         for role, other in {"treatment": arm, "outcome": outcome}.items():
             if other.groupby(first).nunique().max() == 1:
                 return f"a copy of the {role}"
-    if len(levels) > 2 and (ID_NAME.search(name) or _ID_WORD.search(name)):
-        return "an id"
-    words = [str(level) for level in levels.iloc[:1000]]
-    if not is_numeric(values) and not is_label and all(map(_DATE.match, words)):
+    words = [str(level).removesuffix(".0" * is_numeric(values)) for level in levels.iloc[:1000]]
+    # Most of the values decide, since a column of dates may also hold "unknown" or 99999999.
+    if not is_label and 2 * sum(bool(_DATE.match(word)) for word in words) > len(words):
         return "a date; derive a number from it"
     if is_numeric(values) and not is_label:
-        if len(levels) < max(len(known), 20) or (known % 1 != 0).any():
-            return None
-        # No whole number repeats: they run in sequence, or all have the same six or more digits.
-        low, high = float(known.min()), float(known.max())
-        wide = low >= 1e5 and len(f"{low:.0f}") == len(f"{high:.0f}")
-        try:
-            describe(known.astype("int64").to_frame(), name)
-        except ValueError:
-            return "an id"
-        return "an id" if wide or high - low < 2 * len(known) else None
+        return "an id" if is_id(known, chosen) else None
+    if not chosen and has_id_name(known) and is_id(known, chosen):
+        return "an id"
     odd = [word for word in words if not _PLAIN.fullmatch(word)]
     plain = known.iloc[:1000].astype("str").str.fullmatch(_PLAIN.pattern).mean() > 0.5
     # A few values such as "18-24" are labels. Many such as "70 kg" or "(1.5)" are measurements.
-    dressed = len(words) > 20 and 2 * sum(bool(_DRESSED.fullmatch(w)) for w in words) > len(words)
-    if odd and (plain or dressed) and not is_label and values.dtype != "category":
+    measured = len(words) > 20 and 2 * sum(bool(_WITH_UNITS.fullmatch(w)) for w in words) > len(
+        words
+    )
+    if odd and (plain or measured) and not is_label and values.dtype != "category":
         raise ValueError(
             f"The column {name!r} holds numbers, but also text such as {odd[0]!r}. Correct the "
             "file, or name that text in the parameter missing, or the column in categorical or "
             "exclude."
         )
     serial = len(levels) == len(known) and all(map(str.isdigit, words))
-    if dressed and not (odd or serial or is_label) and values.dtype != "category":
+    if measured and not (odd or serial or is_label) and values.dtype != "category":
         raise ValueError(
             f"The column {name!r} holds numbers stored as text, such as {words[0]!r}. Store them "
             "as numbers or, if they are codes, name the column in categorical or exclude."
         )
-    if len(levels) > max(10, len(values) / 2):
+    if too_many_levels(len(levels), len(values)):
         return "an id or free text"
-    if len(levels) > MOST_CATEGORIES and not is_label:
+    if len(levels) > MOST_CATEGORIES and not chosen:
         return f"it has {len(levels):,} categories; group them, or name it in categorical"
     folded = pd.Series(words).str.normalize("NFKC").str.casefold().str.rstrip(".")
+    folded = folded.str.split().str.join(" ")
     spellings = pd.Series(words).groupby(folded).agg(list)
     twins = next((same for same in spellings if same[1:]), None)
     if twins and not is_label and not _answers(known):

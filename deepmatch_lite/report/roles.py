@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.checks import as_names, check_roles, check_table, column, numbers
+from ..core.checks import check_roles, check_table, column, numbers
+from ..core.identifiers import has_id_name, is_id
 from ..inference.balance import balance
 from ..inference.design import Design, Sample
 from ..matching.result import Match
 from .columns import complete, is_numeric, meaning, unfit, unused, zero_one
+from .parameters import as_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,8 @@ def prepare(
     ----------
     covariates, exclude
         The columns to adjust for, by default all that have no other role, less those in `exclude`.
-        An id, a date or free text is left out or, if it was asked for, refused.
+        An id, a date or free text is left out. A column that you name is refused only if it is a
+        date, or if most rows have a value of their own.
     categorical
         Columns whose numbers are labels.
     treated, event
@@ -109,13 +112,15 @@ def prepare(
             uses[name] = "left out: not among your covariates"
         elif name not in uses or name in asked:
             values = table[name]
-            reason = unfit(values, name in labels, data[treatment], data[outcome])
+            chosen = name in asked or name in labels
+            is_label = name in labels or _names_groups(values, chosen)
+            reason = unfit(values, is_label, chosen, data[treatment], data[outcome])
             if reason and asked and reason != "it does not vary":
                 raise ValueError(f"The covariate {name!r} cannot be adjusted for: {reason}.")
             if reason:
                 uses[name] = f"left out: {reason}"
                 continue
-            filled, gaps, how = complete(values, name in labels)
+            filled, gaps, how = complete(values, is_label)
             uses[name] = f"adjusted for: {how}" + (f"; {uses[name]}" if name in uses else "")
             # A design column stays as it was, so that a gap in it is still refused.
             added = {unused(name, data) if name in data else name: filled}
@@ -131,6 +136,13 @@ def prepare(
     return PreparedTable(table, ready, treatment, outcome, adjusted, design, columns, binary)
 
 
+def _names_groups(values: pd.Series, chosen: bool) -> bool:
+    """Tell whether numbers are labels because, like a hospital's id, they name groups."""
+    known = values.dropna()
+    named = is_numeric(known) and has_id_name(known) and known.nunique() > 2
+    return named and not is_id(known, chosen)
+
+
 def _find(table: pd.DataFrame, name: Any, role: str) -> str:
     if name is None:
         raise ValueError(f"Name the {role}: one of {list(table)}.")
@@ -141,6 +153,5 @@ def _find(table: pd.DataFrame, name: Any, role: str) -> str:
 
 
 def _find_all(table: pd.DataFrame, names: Any, role: str) -> list[str]:
-    if isinstance(names, str | int | float) and str(names) not in table:
-        names = [part.strip() for part in str(names).split(",") if part.strip()]
-    return [_find(table, name, role) for name in as_names(names)]
+    whole = names is not None and str(names) in table
+    return [_find(table, name, role) for name in ([names] if whole else as_list(names))]
