@@ -120,11 +120,11 @@ class Autoencoder(TransformerMixin, BaseEstimator):
         network.head_bias.data.copy_(torch.from_numpy(np.log(share / (1 - share))))
 
         settings = self.batch_size, self.learning_rate, self.noise, self.precision == "bfloat16"
-        emphasis = None
+        output_weights = None
         if self.loss == "columns":
             shares = [1 / len(c.levels) for c in self.covariates_ for _ in c.levels]
-            emphasis = torch.tensor(shares, device=self._device())
-        trainer = Trainer(network, self._rows(encoded), *settings, rng, emphasis)
+            output_weights = torch.tensor(shares, device=self._device())
+        trainer = Trainer(network, self._rows(encoded), *settings, rng, output_weights)
         self.history_ = trainer.run(training, validation, self.epochs, self.progress)
         self.test_loss_ = trainer.evaluate(test)
         self.network_ = network

@@ -10,7 +10,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn import functional
 
-# Logits are made this many columns at a time: few stay in a processor's cache, many fill a GPU.
+# Outputs per block of logits: a small block stays in a processor's cache, a large one fills a GPU.
 _HEAD_COLUMNS = {"cpu": 1024, "gpu": 65_536}
 
 
@@ -44,7 +44,10 @@ def _bag_sums(bags: Any, table: Tensor) -> Tensor:
 
 
 class _Embed(torch.autograd.Function):
-    """An embedding bag whose gradient is one too, which spares torch's sort of every index."""
+    """An embedding bag whose gradient is a second embedding bag, over the transposed indicators.
+
+    That is about three times as fast as torch's own gradient, which sorts every index.
+    """
 
     @staticmethod
     def forward(ctx: Any, table: Tensor, batch: Batch) -> Tensor:
@@ -59,9 +62,9 @@ class _Embed(torch.autograd.Function):
 class _CrossEntropy(torch.autograd.Function):
     """The linear heads and their binary cross-entropy, summed and divided by `count`.
 
-    With logit z the loss is softplus(z), less z where the target is 1. So the targets stay
-    sparse, and each run of logits yields its gradients before the next is made. `emphasis`, if
-    given, weights each output.
+    With logit z the loss is softplus(z), less z where the target is 1, so the targets can stay
+    sparse. Logits are computed for a block of outputs at a time, with their gradients, so the whole
+    matrix is never held. `output_weights`, if given, weights each output.
     """
 
     @staticmethod
@@ -72,7 +75,7 @@ class _CrossEntropy(torch.autograd.Function):
         bias: Tensor,
         targets: Batch,
         count: int,
-        emphasis: Tensor | None,
+        output_weights: Tensor | None,
     ) -> Tensor:
         learning, device = ctx.needs_input_grad[0], hidden.device
         rows, by_column = len(hidden), targets.by_column
@@ -92,7 +95,7 @@ class _CrossEntropy(torch.autograd.Function):
             on = ones[by_column.indptr[start] : by_column.indptr[stop]]
             logits = torch.addmm(bias[start:stop, None], weight[start:stop], hidden.T).float()
             flat = logits.clamp_(-30, 30).view(-1)  # past 30, exp overflows or goes denormal
-            shares = None if emphasis is None else emphasis[start:stop]
+            shares = None if output_weights is None else output_weights[start:stop]
             hits = flat.index_select(0, on)
             loss -= hits.sum() if shares is None else (hits * shares[on // rows]).sum()
             odds = logits.exp_()
@@ -111,7 +114,7 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        gradients, ctx.gradients = ctx.gradients, None  # once we let go, torch need not copy them
+        gradients, ctx.gradients = ctx.gradients, None  # unshared, so torch need not copy them
         return *(part.mul_(gradient) for part in gradients), None, None, None
 
 
@@ -151,30 +154,19 @@ class Network(nn.Module):
             first = first + _Embed.apply(self.embedding, batch)
         return self.encoder(first)
 
-    def loss(self, inputs: Batch, targets: Batch, emphasis: Tensor | None = None) -> Tensor:
+    def loss(self, inputs: Batch, targets: Batch, output_weights: Tensor | None = None) -> Tensor:
         """Return squared error and cross-entropy, averaged over all rows and outputs.
 
-        With `emphasis`, a weight for each indicator, the outputs are summed instead.
+        With `output_weights`, a weight for each indicator, the outputs are summed instead.
         """
         hidden = self.decoder(self.encode(inputs))
         outputs = len(self.numeric_bias) + len(self.head_bias)
-        count = len(hidden) * (outputs if emphasis is None else 1)
+        count = len(hidden) * (outputs if output_weights is None else 1)
         rebuilt = functional.linear(hidden, self.numeric_weight, self.numeric_bias)
-        loss = _SquaredError.apply(rebuilt, targets.numeric, count)
+        loss = functional.mse_loss(rebuilt, targets.numeric, reduction="sum") / count
         if targets.indicators is not None:
             heads = self.head_weight, self.head_bias
-            loss = loss + _CrossEntropy.apply(hidden.float(), *heads, targets, count, emphasis)
+            loss = loss + _CrossEntropy.apply(
+                hidden.float(), *heads, targets, count, output_weights
+            )
         return loss
-
-
-class _SquaredError(torch.autograd.Function):
-    """Summed squared error over `count`, in half of mse_loss's passes over memory."""
-
-    @staticmethod
-    def forward(ctx: Any, rebuilt: Tensor, target: Tensor, count: int) -> Tensor:
-        ctx.error, ctx.count = rebuilt - target, count
-        return torch.linalg.vector_norm(ctx.error).square() / count
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.error.mul_(2 * gradient / ctx.count), None, None

@@ -40,7 +40,7 @@ class Trainer:
     noise: float
     bfloat16: bool
     rng: np.random.Generator
-    emphasis: torch.Tensor | None = None
+    output_weights: torch.Tensor | None = None
 
     def __post_init__(self) -> None:
         parameters = [part for part in self.network.parameters() if part.numel()]
@@ -75,7 +75,7 @@ class Trainer:
         for batch in self.table.batches(self.rng.permutation(rows), self.batch_size):
             inputs = batch.corrupted(self.noise, self.rng) if self.noise else batch
             with torch.autocast(total.device.type, torch.bfloat16, enabled=self.bfloat16):
-                loss = self.network.loss(inputs, batch, self.emphasis)
+                loss = self.network.loss(inputs, batch, self.output_weights)
             self.optimiser.zero_grad()
             loss.backward()
             self.optimiser.step()
@@ -87,5 +87,7 @@ class Trainer:
         """Return the mean loss of the rows, uncorrupted."""
         self.network.eval()
         batches = self.table.batches(rows, self.batch_size)
-        losses = (self.network.loss(b, b, self.emphasis).double() * len(b.numeric) for b in batches)
+        losses = (
+            self.network.loss(b, b, self.output_weights).double() * len(b.numeric) for b in batches
+        )
         return float(sum(losses)) / len(rows)
