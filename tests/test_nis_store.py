@@ -91,6 +91,20 @@ def test_format_1_is_checked_against_the_ranges_in_its_footer(tmp_path):
         dm.nis.load(path.parent)
 
 
+def test_a_file_damaged_after_it_was_opened(made):
+    records = dm.nis.load(made)
+    (made / "2013.parquet").write_bytes(b"PAR1")
+    with pytest.raises(ValueError, match="Could not read the store .*2013.parquet"):
+        dm.studies.DVT.cohort(records)
+
+
+def test_missing_values_do_not_make_format_1_look_damaged(tmp_path):
+    core = stays({"DISCWT": "nan"}, {"DISCWT": -9}, {"YEAR": "."}, {}).assign(PAY1=-9)
+    made = dm.nis.convert(deliver(tmp_path / "files", core), tmp_path / "store")
+    (made / "store.json").write_text('{"format_version": 1, "years": [2013]}')
+    assert len(dm.nis.load(made)) == 4
+
+
 def test_a_year_added_by_hand_is_not_ignored(made):
     shutil.copy(made / "2012.parquet", made / "2014.parquet")
     with pytest.raises(ValueError, match="does not list 2014.parquet"):

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ..core.checks import check_choice, check_count
 from ..core.display import Summarised
-from .delivery import file_literal
+from .delivery import file_literal, first_line
 from .disclosure import SMALL_COUNT, Disclosure, citation, is_small
 from .manifest import stored_files
 
@@ -187,11 +187,15 @@ class Records(Summarised):
             sql.execute("SET enable_progress_bar = false")
             if isinstance(self._stays, pa.Table):
                 sql.register("stays", self._stays)
-            else:
-                files = ", ".join(map(file_literal, self._stays))
-                table = f"read_parquet([{files}], hive_partitioning = false)"
+                return pa.table(sql.sql(query, params=values))
+            files = ", ".join(map(file_literal, self._stays))
+            table = f"read_parquet([{files}], hive_partitioning = false)"
+            try:
                 sql.execute(f"CREATE VIEW stays AS FROM {table}")
-            return pa.table(sql.sql(query, params=values))
+                return pa.table(sql.sql(query, params=values))
+            except (duckdb.Error, OSError) as error:
+                store = self._stays[0].parent
+                raise ValueError(f"Could not read the store {store}: {first_line(error)}") from None
 
     def _summary(self) -> tuple[str, dict[str, str], tuple[str, ...]]:
         stays = f"under {SMALL_COUNT + 1}" if is_small(len(self)) else f"{len(self):,}"
