@@ -288,7 +288,8 @@ class Adjustment(Summarised):
     ) -> ArmMeans:
         line = self._linearise(y, adjust, small_sample, allow_for_fitting=True)
         # The usual sandwich divides by n, where a survey variance divides by n - 1.
-        plain = not small_sample and self._cohort.design is None and sample is self._cohort.sample
+        grouped = sample.clusters is not None or sample.strata is not None
+        plain = not (small_sample or grouped) and self._cohort.design is None
         influence = line.influence * ((1 - 1 / len(y)) ** 0.5 if plain else 1)
         means = ArmMeans.from_influence(
             outcome, y, line.means, influence, line.shares, sample, small_sample
