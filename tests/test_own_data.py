@@ -101,6 +101,7 @@ def test_only_usable_columns_are_adjusted_for():
             for form in ("%b %d, %Y", "%d%b%Y", "%Y%m%d", "%A, %B %d, %Y", "%d%b%y:%H:%M")
         },
         "packed": (DAYS.strftime("%Y%m%d").astype(float).where(ROWS > 2, 99999999), "a date"),
+        "admit_date": (45_296 + ROWS % 60, "a date"),
         "day first": (DAYS.strftime("%d%m%Y").astype(int), "a date"),
         "sometimes known": (DAYS.strftime("%Y-%m-%d").where(ROWS % 50 > 0, "unknown"), "a date"),
         "left": (pd.date_range("2020-01-01", periods=len(ROWS)), "a date"),
@@ -111,6 +112,7 @@ def test_only_usable_columns_are_adjusted_for():
     }
     fit = {"opioid": ROWS % 3, "covid": ROWS % 2, "band": np.resize(["18-24", "65+"], len(ROWS))}
     fit |= {"Number of visits": ROWS % 30, "income": rng.integers(5_000, 200_000, len(ROWS))}
+    fit["days since index date"] = ROWS % 90
     fit["month"] = DAYS.strftime("%b")
     table = TABLE.assign(**{name: values for name, (values, _) in unfit.items()}, **fit)
     study = prepare(table, "exposed", "died")

@@ -26,6 +26,9 @@ _DATE = re.compile(
     rf"|0?(({_DAY}|[1-9]){_MONTH}|({_MONTH}|[1-9]){_DAY}){_YEAR}$",  # 05012024, 5012024
     re.IGNORECASE,
 )
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|dob)($|[\W_]))|[a-z]Date$")
+#: A spreadsheet's date that has lost its format is a count of days. These are in 1913 and 2064.
+_SERIAL_DAYS = 5_000, 60_000
 
 
 def is_yes(answer: Any) -> bool:
@@ -100,6 +103,8 @@ def unfit(
     if not is_label and 2 * sum(bool(_DATE.match(word)) for word in words) > len(words):
         return "a date; derive a number from it"
     if is_numeric(values) and not is_label:
+        if not chosen and _DATE_NAME.search(name) and known.between(*_SERIAL_DAYS).all():
+            return "a date; derive a number from it"
         return "an id" if is_id(known, chosen) else None
     if not chosen and has_id_name(known) and is_id(known, chosen):
         return "an id"
