@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import deepmatch_lite as dm
 
@@ -73,3 +74,10 @@ def test_a_copy_of_the_treatment_in_a_mahalanobis_distance():
 def test_a_header_in_another_letter_case_is_suggested(header):
     with pytest.raises(ValueError, match=f"Did you mean {header!r}"):
         dm.match(DATA.rename(columns={"age": header}), "a", COVARIATES)
+
+
+def test_an_ate_that_learners_would_have_to_guess():
+    data = DATA.assign(a=DATA["dose"] + DATA["age"] / 3 > 1, age=0.0)
+    models = {"outcome_model": LinearRegression(), "treatment_model": LogisticRegression()}
+    with pytest.raises(ValueError, match="fails for the ATE.*because of 'dose'"):
+        dm.tmle(data, "y", "a", COVARIATES, **models)

@@ -34,7 +34,7 @@ def check_overlap(
     if score[treated].min() > score[~treated].max() + _CERTAIN:
         raise PositivityError(
             "Positivity fails: the propensity model separates treated from controls perfectly, "
-            f"by {_separating(data, covariates, treated, ~treated)}, so no treated unit has a "
+            f"by {name_separating(data, covariates, treated, ~treated)}, so no treated unit has a "
             "comparable control. Remove any covariate that gives the treatment away, or use a "
             "simpler or penalised model."
         )
@@ -42,10 +42,11 @@ def check_overlap(
     for label, arm, limit in (arms[key] for key in arms if estimand in (key, "ate")):
         certain = arm & (np.abs(score - limit) < _CERTAIN)
         if count := np.count_nonzero(certain):
+            cause = name_separating(data, covariates, certain, ~arm)
             warnings.warn(
                 f"Positivity fails for {count:,} {label}, whose treatment was certain: nobody in "
-                f"the other arm is like them in {_separating(data, covariates, certain, ~arm)}. "
-                "Narrow the population, or use a caliper when matching.",
+                f"the other arm is like them in {cause}. Narrow the population, or use a caliper "
+                "when matching.",
                 stacklevel=4,
             )
 
@@ -76,14 +77,14 @@ def check_identified(
     """Refuse a regression that cannot tell the treatment's effect from the covariates'."""
     if not estimable(x, weights, contrast):
         used = weights > 0
-        cause = _separating(data, covariates, treated & used, ~treated & used)
+        cause = name_separating(data, covariates, treated & used, ~treated & used)
         raise PositivityError(
             f"Positivity fails: the treatment is determined by {cause}, for everyone or in a group "
             "that the model treats apart, so the regression cannot estimate its effect."
         )
 
 
-def _separating(
+def name_separating(
     data: pd.DataFrame, covariates: Sequence[Covariate], group: np.ndarray, others: np.ndarray
 ) -> str:
     """Name the covariates by which a small tree best tells two groups of rows apart.

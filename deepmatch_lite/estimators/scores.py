@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.positivity import PositivityError, check_overlap
+from ..core.positivity import PositivityError, check_overlap, name_separating
 from .problem import Problem
 
 #: The largest share of rows whose score may be below the default bound, for learners.
@@ -73,12 +73,14 @@ def _check_counterparts(problem: Problem, truncated: np.ndarray) -> None:
     """Refuse the ATE where learners would have to make up too many of the outcomes."""
     shares = np.average(truncated, axis=0, weights=problem.weights)
     if shares.max() > _MOST_TRUNCATED:
-        arm = ("control", "treated")[shares.argmax()]
+        arm = ("control", "treated")[k := shares.argmax()]
+        unlikely, cohort = truncated[:, k], problem.cohort
+        cause = name_separating(cohort.data, cohort.covariates, unlikely, ~unlikely)
         raise PositivityError(
             f"Positivity fails for the ATE: {shares.max():.0%} of the rows had next to no chance "
-            f"of being in the {arm} arm with a known outcome, so their outcomes there would be "
-            "the learners' guesses. Ask for the effect in a population with overlap: "
-            "estimand='att', or dm.weight(method='overlap')."
+            f"of being in the {arm} arm with a known outcome, chiefly because of {cause}, so their "
+            "outcomes there would be the learners' guesses. Ask for the effect in a population "
+            "with overlap: estimand='att', or dm.weight(method='overlap')."
         )
 
 
