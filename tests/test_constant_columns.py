@@ -38,6 +38,13 @@ def test_distances(data, distance):
     assert ours.pairs.equals(without.pairs)
 
 
+def test_a_term_of_a_formula():
+    data = cohort(600).assign(p=lambda d: d["z"] ** 2 / 3, q=lambda d: 0.7 - d["p"])
+    assert (data["p"] + data["q"]).nunique() > 1
+    ours = dm.match(data, "a", ["x", "p", "q"], model="x + I(p + q)").propensity
+    assert ours.to_numpy() == approx(dm.match(data, "a", ["x"]).propensity)
+
+
 def test_balance(data):
     assert dm.balance(data, "a", ["x", "dose"]).loc["dose", "smd_before"] == 0
 
