@@ -8,8 +8,10 @@ from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict, cross_val_score
 from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 import deepmatch_lite as dm
@@ -82,6 +84,27 @@ def test_a_large_table_shrinks_the_library():
     assert (
         learner.risks_.index.tolist() == ["GLM", "boosting"] and "51,000 rows" in learner.notes_[0]
     )
+
+
+def cannot_apply(learner):
+    reason = "A repeated row can fall in two folds, while a weighted row stays in one."
+    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [dm.SuperLearner([Ridge(), DecisionTreeRegressor(max_depth=2)], folds=2)],
+    expected_failed_checks=cannot_apply,
+)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_scorers_of_chances_work_on_a_binary_outcome(xy):
+    x, y = xy[0].drop(columns="A"), xy[0]["A"]
+    held_out = cross_val_predict(dm.SuperLearner(folds=2), x, y, cv=2)
+    areas = [roc_auc_score(y[rows], held_out[rows]) for _, rows in KFold(2).split(x)]
+    assert cross_val_score(dm.SuperLearner(folds=2), x, y, cv=2, scoring="roc_auc") == approx(areas)
+    assert min(areas) > 0.55
 
 
 def test_a_single_event(xy):

@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
 from threadpoolctl import ThreadpoolController
 
 from .checks import check_count, is_binary
 from .encoding import Matrix
-from .learners import fitted
+from .learners import Learner
 from .threads import in_threads
+
+#: Stratifying costs a Python step for each cluster. With this many, random folds are as even.
+_MOST_TO_STRATIFY = 5000
 
 
 def fold_numbers(
@@ -25,14 +27,8 @@ def fold_numbers(
     if units < count or np.bincount(classes).max() < count:
         what = "rows" if clusters is None else "clusters"
         raise ValueError(f"{units} {what} are too few for {count} folds; ask for fewer.")
-    # Stratifying costs a Python step for each cluster; with thousands, chance does as well.
-    kind = (
-        StratifiedKFold
-        if clusters is None
-        else StratifiedGroupKFold
-        if units < 5000
-        else GroupKFold
-    )
+    grouped = StratifiedGroupKFold if units < _MOST_TO_STRATIFY else GroupKFold
+    kind = StratifiedKFold if clusters is None else grouped
     folds = np.empty(len(classes), dtype=int)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
@@ -42,25 +38,8 @@ def fold_numbers(
     return folds
 
 
-def expected(model: Any, x: Any) -> np.ndarray:
-    """Return a fitted learner's expected outcome, which for a classifier is the chance of a 1."""
-    return model.predict_proba(x)[:, 1] if is_classifier(model) else np.ravel(model.predict(x))
-
-
-def check_learner(learner: Any, y: np.ndarray, role: str) -> None:
-    """Refuse what is not a scikit-learn estimator, or cannot give this outcome's expectation."""
-    if isinstance(learner, type) or not (
-        hasattr(learner, "fit") and hasattr(learner, "get_params")
-    ):
-        raise ValueError(f"{role} must be a scikit-learn estimator; got {learner!r}.")
-    if is_classifier(learner) and not is_binary(y):
-        raise ValueError(f"{role} is a classifier, but its outcome is not 0/1; use a regressor.")
-    if is_classifier(learner) and not hasattr(learner, "predict_proba"):
-        raise ValueError(f"{role} gives no probabilities; use a classifier with predict_proba.")
-
-
 def cross_predict(
-    learners: Sequence[Any],
+    learners: Sequence[Learner],
     versions: Sequence[Matrix],
     y: np.ndarray,
     weights: np.ndarray,
@@ -85,10 +64,10 @@ def cross_predict(
             result[:, held_out, number] = y[training[0]]
             return
         with openmp.limit(limits=1, user_api="openmp"):
-            x = _rows(versions[0], training)
-            model = fitted(learners[number], x, y[training], weights[training], seed)
+            x = rows_of(versions[0], training)
+            expected = learners[number].fit(x, y[training], weights[training], seed)
             for version, matrix in enumerate(versions):
-                result[version, held_out, number] = expected(model, _rows(matrix, held_out))
+                result[version, held_out, number] = expected(rows_of(matrix, held_out))
 
     tasks = [
         (k, fold)
@@ -100,9 +79,10 @@ def cross_predict(
         in_threads(run, tasks)
     if not np.isfinite(result).all():
         wrong = learners[int(np.argmin(np.isfinite(result).all(axis=(0, 1))))]
-        raise ValueError(f"{wrong!r} made predictions that are missing or infinite.")
+        raise ValueError(f"{wrong.name} made predictions that are missing or infinite.")
     return result.clip(0, 1) if is_binary(y) else result
 
 
-def _rows(x: Any, rows: np.ndarray) -> Any:
+def rows_of(x: Any, rows: np.ndarray) -> Any:
+    """Return rows of a matrix or a DataFrame, by position."""
     return x.iloc[rows] if hasattr(x, "iloc") else x[rows]

@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .checks import is_binary
-from .encoding import Matrix
+from .encoding import Covariate, Matrix
+from .named_columns import NamedColumns
 from .regression import GLM, Family, fit_glm, influence, leverage
 
 
@@ -17,7 +19,7 @@ class Nuisance:
 
     Version 0 has each row as observed. A model that takes the treatment has a version 1, with
     every treatment reversed. `glm` is set for a regression fitted once on all rows, and `learner`
-    for a scikit-learn estimator.
+    for a scikit-learn estimator: it is what `refit` takes.
     """
 
     predictions: np.ndarray
@@ -94,7 +96,8 @@ class Learning:
 
     `folds` has each row's fold. A Super Learner always chooses its weights on them, but any
     learner's predictions are held out only if `cross_fit`. `labels` names the columns, and `role`
-    is the argument that the learner was given as, for messages.
+    is the argument that the learner was given as, for messages. With the `covariates` and the
+    `data` that they came from, a learner can also select a category by its own name.
     """
 
     learner: Any
@@ -103,20 +106,27 @@ class Learning:
     folds: np.ndarray
     cross_fit: bool
     seed: int
+    covariates: tuple[Covariate, ...] = ()
+    data: pd.DataFrame | None = None
 
     def fit(self, versions: list[Matrix], target: np.ndarray, weights: np.ndarray) -> Nuisance:
         """Fit a copy of the learner on `versions[0]`, and predict every version."""
         from sklearn.base import clone
 
-        from .crossfit import check_learner, cross_predict
+        from .crossfit import cross_predict
+        from .learners import Learner
 
-        check_learner(self.learner, target, f"{self.role}, if not a formula,")
-        model = clone(self.learner)
-        if not hasattr(model, "cross_fit"):
+        dtypes = (
+            {} if self.data is None else {c.name: self.data[c.name].dtype for c in self.covariates}
+        )
+        columns = NamedColumns(self.labels, self.covariates, dtypes)
+        learner = Learner(self.learner, self.role, is_binary(target), columns)
+        if not hasattr(self.learner, "cross_fit"):
             folds = self.folds if self.cross_fit else None
-            predictions = cross_predict([model], versions, target, weights, folds, self.seed)
-            return Nuisance(predictions[..., 0], versions, target, weights, learner=model)
-        predictions = model.cross_fit(versions, target, weights, self.folds)
+            predictions = cross_predict([learner], versions, target, weights, folds, self.seed)
+            return Nuisance(predictions[..., 0], versions, target, weights, learner=learner)
+        model = clone(self.learner)
+        predictions = model.cross_fit(versions, target, weights, self.folds, columns)
         if not self.cross_fit:
             predictions = refit(model, versions, target, weights, self.seed)
         return Nuisance(predictions, versions, target, weights, learner=model)

@@ -1,5 +1,6 @@
 """Threads that respect the limits set for NumPy, by the user or by joblib."""
 
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -23,9 +24,18 @@ def in_threads(job: Callable[[Any], Any], parts: Iterable[Any]) -> list[Any]:
     parts = list(parts)
     if len(parts) < 2 or (threads := thread_count()) == 1:
         return [job(part) for part in parts]
+    # scikit-learn's settings belong to one thread. If it is not yet imported, none is set.
+    sklearn = sys.modules.get("sklearn")
+    settings = sklearn.get_config() if sklearn else {}
+
+    def start_thread() -> None:
+        _blas().limit(limits=1)
+        if sklearn:
+            sklearn.set_config(**settings)
+
     # Some BLAS builds keep one limit for the process, and others one for each thread.
     with _blas().limit(limits=1):
-        pool = ThreadPoolExecutor(threads, initializer=lambda: _blas().limit(limits=1))
+        pool = ThreadPoolExecutor(threads, initializer=start_thread)
         try:
             return list(pool.map(job, parts))
         finally:

@@ -148,7 +148,8 @@ class Problem:
         labels = [self.treatment] * (role != "treatment")
         labels += [label for _, label in column_labels(self.cohort.covariates)]
         folds, cross_fit = self._fold_numbers, self.folds != 1
-        return Learning(model, f"{role}_model", labels, folds, cross_fit, self.seed)
+        source = self.cohort.covariates, self.cohort.data
+        return Learning(model, f"{role}_model", labels, folds, cross_fit, self.seed, *source)
 
     @cached_property
     def _matrix(self) -> Matrix:

@@ -11,12 +11,15 @@ from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
+from sklearn.utils import ClassifierTags, check_consistent_length
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..core.checks import check_choice, is_binary
-from ..core.crossfit import check_learner, cross_predict, expected, fold_numbers
+from ..core.crossfit import cross_predict, fold_numbers, rows_of
 from ..core.encoding import Matrix
-from ..core.learners import fitted
+from ..core.learners import Learner
+from ..core.named_columns import NamedColumns
 from .library import default_library
 
 
@@ -24,7 +27,9 @@ class SuperLearner(RegressorMixin, BaseEstimator):
     """Combine learners with the weights that minimise cross-validated squared error.
 
     It estimates a conditional mean, so for a 0/1 outcome `predict` gives a probability.
-    Folds are stratified on a 0/1 outcome, and run in as many threads as NumPy may use.
+    Fitted to such an outcome it also counts as a classifier, so scorers like ``"roc_auc"`` work.
+    Folds are stratified on a 0/1 outcome, and run in as many threads as NumPy may use. A learner
+    gets a matrix, unless it selects columns of a DataFrame by name.
 
     Parameters
     ----------
@@ -79,24 +84,32 @@ class SuperLearner(RegressorMixin, BaseEstimator):
 
         Rows that share a value of `groups` stay in one fold.
         """
-        x, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, dtype=float)
-        y = y.astype(float)
+        y = validate_data(self, y=y, y_numeric=True).astype(float)
+        x = self._read(X, reset=True)
+        check_consistent_length(x, y)
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
         if weights.shape != y.shape or not np.all(weights >= 0) or not 0 < weights.sum() < np.inf:
-            raise ValueError("sample_weight must be a finite number of 0 or more for each row.")
+            raise ValueError(
+                "sample_weight must be a finite number of 0 or more for each row, and not all zero."
+            )
         weights = weights / weights.mean()
         classes = y.astype(int) if is_binary(y) else np.zeros(len(y), dtype=int)
         groups = None if groups is None else pd.factorize(np.asarray(groups))[0]
         self.cross_fit([x], y, weights, fold_numbers(classes, groups, self.folds, self.seed))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.fitted_ = [
-                (share, fitted(m, x, y, weights, self.seed)) for share, m in self.chosen_
-            ]
+            kept = weights > 0
+            x, outcome, weights = rows_of(x, np.flatnonzero(kept)), y[kept], weights[kept]
+            self.fitted_ = [(s, m.fit(x, outcome, weights, self.seed)) for s, m in self.chosen_]
         self.binary_ = is_binary(y)
         return self
 
     def cross_fit(
-        self, versions: Sequence[Matrix], y: np.ndarray, weights: np.ndarray, folds: np.ndarray
+        self,
+        versions: Sequence[Matrix],
+        y: np.ndarray,
+        weights: np.ndarray,
+        folds: np.ndarray,
+        columns: NamedColumns | None = None,
     ) -> np.ndarray:
         """Weigh the learners, and return the ensemble's held-out predictions of each version.
 
@@ -111,7 +124,10 @@ class SuperLearner(RegressorMixin, BaseEstimator):
                 f"The outcome is {np.nanmin(y):g} in every row; there is nothing to learn."
             )
         library = self._library(versions[0], y)
-        predictions = cross_predict(list(library.values()), versions, y, weights, folds, self.seed)
+        learners = [
+            Learner(m, f"The learner {n!r}", is_binary(y), columns) for n, m in library.items()
+        ]
+        predictions = cross_predict(learners, versions, y, weights, folds, self.seed)
         known = ~np.isnan(y)
         errors = (predictions[0, known] - y[known, None]) * np.sqrt(
             weights[known, None] / weights[known].sum()
@@ -126,32 +142,50 @@ class SuperLearner(RegressorMixin, BaseEstimator):
         self.risks_ = pd.DataFrame(
             {"risk": risks, "weight": shares}, pd.Index(library, name="learner")
         )
-        self.chosen_ = [(s, m) for s, m in zip(shares, library.values(), strict=True) if s > 0]
+        self.chosen_ = [(s, m) for s, m in zip(shares, learners, strict=True) if s > 0]
         return predictions @ shares
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the expected outcome."""
         check_is_fitted(self, "fitted_")
-        x = validate_data(self, X, accept_sparse="csr", reset=False, dtype=float)
+        x = self._read(X, reset=False)
         limits = (0, 1) if self.binary_ else (-np.inf, np.inf)
-        return np.sum([share * expected(m, x).clip(*limits) for share, m in self.fitted_], axis=0)
+        return np.sum([share * mean(x).clip(*limits) for share, mean in self.fitted_], axis=0)
 
+    @available_if(lambda self: getattr(self, "binary_", True))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the chances of 0 and of 1, for a 0/1 outcome."""
+        """Return the chances of 0 and of 1. It is absent after a fit to any other outcome."""
         chance = self.predict(X).clip(0, 1)
-        if not self.binary_:
-            raise ValueError("predict_proba needs a 0/1 outcome; use predict.")
         return np.column_stack([1 - chance, chance])
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The values 0 and 1, after a fit to such an outcome."""
+        if not getattr(self, "binary_", False):
+            raise AttributeError("classes_ exists only after a fit to a 0/1 outcome.")
+        return np.array([0, 1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        # Scorers such as "roc_auc" take the chance of a 1 only from a classifier.
+        if hasattr(self, "classes_"):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags
+
+    def _read(self, X: Any, reset: bool) -> Any:
+        """Return a matrix, or a DataFrame as it is if the user's learners may need its names."""
+        named = isinstance(X, pd.DataFrame) and (reset or hasattr(self, "feature_names_in_"))
+        if named and (self.learners is not None or self.screeners):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        options = {"accept_sparse": "csr", "dtype": float, "ensure_min_samples": 1 + reset}
+        return validate_data(self, X, reset=reset, **options)
 
     def _library(self, x: Matrix, y: np.ndarray) -> dict[str, Any]:
         self.notes_: tuple[str, ...] = ()
         if self.learners is None:
-            library, self.notes_ = default_library(x, y)
+            matrix = x.to_numpy(dtype=float) if isinstance(x, pd.DataFrame) else x
+            library, self.notes_ = default_library(matrix, y)
         elif isinstance(self.learners, dict):
             library = self.learners
         else:
@@ -165,10 +199,10 @@ class SuperLearner(RegressorMixin, BaseEstimator):
             raise ValueError(
                 "learners is empty; give at least one, or None for the default library."
             )
-        for name, learner in library.items():
-            check_learner(learner, y, f"The learner {name!r}")
         if self.screeners is None:
             return library
+        for name, learner in library.items():  # checked now, before a pipeline hides it
+            Learner(learner, f"The learner {name!r}", is_binary(y))
         if self.learners is None:  # these name columns by position, which screening shifts
             library = {name: m for name, m in library.items() if "splines" not in name}
             if sparse.issparse(x):

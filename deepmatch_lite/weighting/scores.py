@@ -29,9 +29,9 @@ def fit_score(
     """Fit the propensity model, with any sampling weights, on all rows or on those `kept`."""
     learning = None
     if model is not None and not isinstance(model, str):
-        from ..core.learners import is_linear
+        from ..core.learners import is_linear, may_classify
 
-        if not hasattr(model, "predict_proba"):
+        if not may_classify(model):
             raise ValueError(
                 f"model must be a formula or a classifier with predict_proba; got {model!r}."
             )
@@ -39,7 +39,8 @@ def fit_score(
         order = np.lexsort((tie_breakers(cohort.data.index, seed), cohort.treated))
         folds[order] = np.arange(len(folds)) % _FOLDS
         labels = [label for _, label in column_labels(cohort.covariates)]
-        learning = Learning(model, "model", labels, folds, not is_linear(model), seed)
+        source = cohort.covariates, cohort.data
+        learning = Learning(model, "model", labels, folds, not is_linear(model), seed, *source)
     weights = cohort.weights / cohort.weights.mean() * (1 if kept is None else kept)
     fitted = fit_propensity(model_columns(cohort, model), cohort.treated, weights, learning)
     check_overlap(fitted.predictions[0], cohort.treated, cohort.data, cohort.covariates, estimand)
