@@ -81,7 +81,8 @@ def _is_consistent(path: Path) -> bool:
 def _agrees_with_footer(stays: pa.Table, footer: pq.RowGroupMetaData) -> bool:
     """Compare each numeric field's range and missing values with those that Parquet noted."""
     for position, name in enumerate(COLUMNS[: COLUMNS.index("DX1")]):
-        if (noted := footer.column(position).statistics) is not None:
+        noted = footer.column(position).statistics
+        if noted is not None and noted.has_min_max:  # a field with a NaN has no range
             found = *pc.min_max(stays[name]).as_py().values(), stays[name].null_count
             if found != (noted.min, noted.max, noted.null_count):
                 return False
