@@ -12,7 +12,7 @@ from .means import arm_shares, by_arm
 from .small_sample import undo_leverage
 
 #: A regression that only serves a standard error gets at most one column for this many rows.
-ROWS_PER_COLUMN = 5
+ROWS_PER_COLUMN = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,8 +27,9 @@ def balanced_columns(
     """
     blocks = [np.empty((len(rows), 0))]
     if logit is not None:
-        own = logit[rows]
-        knots = np.quantile(own[:: max(1, len(own) // 10_000)], [0.5, 0.8, 0.2])
+        own, treated = logit[rows], cohort.treated[rows]
+        # Knots follow the smaller arm, so that it has rows on both sides of each.
+        knots = np.quantile(own[treated == (treated.mean() < 0.5)], [0.5, 0.8, 0.2])
         blocks += [own[:, None], np.maximum(own[:, None] - knots, 0)]
     for name in exact:
         strata = pd.factorize(cohort.data[name])[0][rows]
