@@ -201,14 +201,21 @@ def test_small_sample_intervals(case):
     assert (ours.estimate, ours.se, ours.df, *ours.ci) == approx(expected, rel=1e-6)
 
 
-def test_standard_error_between_equal_clusters_is_cr2():
-    ours, theirs = crude_difference("cr2_between_equal", "A_between_equal", "cluster_equal")
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("cr2_between_equal", "A_between_equal", "cluster_equal"),
+        ("cr2_between", "A_between", "cluster"),
+    ],
+    ids=itemgetter(0),
+)
+def test_standard_error_between_clusters_is_cr2(case):
+    ours, theirs = crude_difference(*case)
     assert (ours.estimate, ours.se) == approx((theirs["est"], theirs["se"]), rel=1e-6)
 
 
-@pytest.mark.parametrize(("name", "treatment"), [("cr2_within", "A"), ("cr2_between", "A_between")])
-def test_intervals_with_unequal_clusters_hold_those_of_cr2(name, treatment):
-    # The methods differ here: CR2 takes the rows to be equally noisy, and ours the clusters' means.
-    ours, theirs = crude_difference(name, treatment, "cluster")
-    assert ours.estimate == approx(theirs["est"], rel=1e-6)
-    assert ours.ci[0] <= theirs["ci"][0] + 1e-6 and ours.ci[1] >= theirs["ci"][1] - 1e-6
+def test_interval_within_unequal_clusters_is_that_of_cr2():
+    ours, theirs = crude_difference("cr2_within", "A", "cluster")
+    assert (ours.estimate, ours.se) == approx((theirs["est"], theirs["se"]), rel=1e-6)
+    # As in Welch's test, each arm counts by its observed variance; R takes the two to be equal.
+    assert ours.df == approx(theirs["df"], rel=0.05)

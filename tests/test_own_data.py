@@ -214,7 +214,7 @@ def test_a_large_table_is_balanced_in_blocks(monkeypatch):
     study = prepare(patients(30_000), "exposed", "died")
     matched, how = match_study(study)
     assert "random blocks" in how and matched.unmatched.empty and not matched.replace
-    assert study.balance(matched)["smd_after"].abs().max() < 0.02
+    assert matched.balance()["smd_after"].abs().max() < 0.02
     effect = matched.effect("died")
     assert effect.ci[0] < 0 < effect.ci[1]
 
@@ -250,10 +250,10 @@ def test_a_design_reaches_both_estimates_and_no_events_leave_the_difference():
     with pytest.warns(UserWarning, match="no events"):
         effects = report.estimates(study, matched, fit)
     assert list(effects) == ["difference"]
-    pairs = matched.pairs
-    by_hand = np.average(table["died"][pairs["control"]], weights=table["w"][pairs["treated"]])
-    assert effects["difference"]["Propensity matching"].estimate == pytest.approx(-by_hand)
     treated = table["exposed"] == 1
+    assert matched.weights[treated].tolist() == pytest.approx(table["w"][treated].tolist())
+    by_hand = np.average(table["died"][~treated], weights=matched.weights[~treated])
+    assert effects["difference"]["Balanced matching"].estimate == pytest.approx(-by_hand)
     weights = fit.predictions["weight"][treated]
     assert np.allclose(weights / weights.mean(), table["w"][treated] / table["w"][treated].mean())
     paragraph = report.methods(study, matched, how, fit, True, 0)

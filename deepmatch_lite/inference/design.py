@@ -122,17 +122,20 @@ class Sample:
                 )
         return cls(weights, domain, clusters, strata, design.lonely, absent)
 
-    def deviations(self, influence: np.ndarray) -> np.ndarray:
+    def deviations(self, influence: np.ndarray, corrected: bool = False) -> np.ndarray:
         """Return a row per cluster, whose cross-products are the covariance of some estimates.
 
         The estimates' errors are the column sums of `influence`, which is already weighted and
-        has a row for each row of the domain.
+        has a row for each row of the domain. If it is `corrected` for a small sample already, the
+        formula's own correction for the overall mean, count / (count - 1), is left out.
         """
         if len(influence) < len(self.weights):
             influence, inside = np.zeros((len(self.weights), influence.shape[1])), influence
             influence[self.domain] = inside
         totals = influence if self.clusters is None else group_sums(self.clusters, influence)
         strata = self.cluster_strata()
+        if strata is None and corrected:
+            return totals
         if strata is None:
             return (totals - totals.mean(axis=0)) * (len(totals) / (len(totals) - 1)) ** 0.5
         totals = np.pad(totals, [(0, len(strata) - len(totals)), (0, 0)])
@@ -144,6 +147,7 @@ class Sample:
             means[alone] = totals.mean(axis=0)
         elif self.lonely == "average":
             factors /= 1 - alone.mean()
+        factors *= 1 - corrected / len(totals)
         return (totals - means[strata]) * factors[strata, None] ** 0.5
 
     def cluster_strata(self) -> np.ndarray | None:

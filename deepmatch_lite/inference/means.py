@@ -66,7 +66,7 @@ class ArmMeans:
         if small_sample:
             influence, freedom = correct(sample, influence, shares)
         observed, sizes = (y[rows[0]], y[rows[1]]), 1 / np.einsum("ij,ij->j", shares, shares)
-        deviations = sample.deviations(influence)
+        deviations = sample.deviations(influence, corrected=small_sample)
         return cls(outcome, means, deviations, observed, is_binary(y), sizes, freedom)
 
     @property
@@ -91,15 +91,15 @@ class ArmMeans:
         zero, one = self.means / (1 - self.means) if measure == "odds_ratio" else self.means
         estimate = one - zero if measure == "difference" else one / zero
         variance = np.sum((self.deviations @ gradient) ** 2) + (self.bias @ gradient) ** 2
-        if self.binary and measure == "difference":
-            variance += self._few_events_variance()
+        if self.binary:
+            variance += self._few_events_variance() @ gradient**2
         spread = None if self.binary else float(np.concatenate(self.observed).std(ddof=1))
         df = math.inf if self.freedom is None else self.freedom.of(gradient)
         numbers = float(estimate), math.sqrt(variance)
         return Effect(*numbers, measure, estimand, method, treated, control, spread, notes, df)
 
-    def _few_events_variance(self) -> float:
-        """Return the variance that one more event and one more non-event in each arm would add.
+    def _few_events_variance(self) -> np.ndarray:
+        """Return the variance that one more event and one more non-event would add to each arm.
 
         An arm that happens to have few events shows too little variance, and one with no events
         shows none. This is Agresti and Caffo's (2000) remedy. The plain formula gets it only for
@@ -108,7 +108,7 @@ class ArmMeans:
         risks = self.means.clip(0, 1)
         shrunk = (risks * self.sizes + 1) / (self.sizes + 2)
         added = shrunk * (1 - shrunk) / (self.sizes + 2) - risks * (1 - risks) / self.sizes
-        return float(np.maximum(added, 0) @ (self.uniform | (self.freedom is not None)))
+        return np.maximum(added, 0) * (self.uniform | (self.freedom is not None))
 
     def _check_ratio(self, measure: str, upper: float) -> None:
         # A ratio of means makes sense for an amount, but not for yes and no coded as 1 and 2.

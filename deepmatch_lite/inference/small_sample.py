@@ -1,8 +1,8 @@
 """Bell and McCaffrey's (2002) correction for few clusters, small arms and uneven weights.
 
-A cluster that carries a share W of its arm's mean pulls that mean towards itself, so its residual
-understates its noise. If the clusters' means are equally noisy, the residual's variance is too
-small by the factor 1 - 2 W + sum(W^2), which is undone here. The degrees of freedom are
+A cluster that carries a large share of its arm's mean pulls that mean towards itself, so its
+residual understates its noise. The correction, known as CR2, scales each residual so that its
+variance would be right if all rows were independent and equally noisy. The degrees of freedom are
 Satterthwaite's, under the same assumption. Without clusters each row is one. For two plain means
 this gives Welch's t interval, and for matched pairs the paired one.
 """
@@ -45,26 +45,25 @@ def correct(
     def totals(values: np.ndarray) -> np.ndarray:
         return values if clusters is None else group_sums(clusters, values)
 
-    share = totals(shares)
-    squares = np.einsum("ij,ij->j", share, share)
-    inflation = np.maximum(1 - 2 * share + squares, 1e-12) ** -0.5
+    # By cluster and arm: the share W of the mean, and the share V of the mean's variance.
+    share, noise = totals(shares), totals(shares * shares)
+    noise = noise / noise.sum(axis=0)
+    shrunk = noise * (1 - 2 * share) + share * share  # the variance of the cluster's residual
+    inflation = np.sqrt((noise + 1e-200) / (np.maximum(shrunk, 1e-12 * noise) + 1e-200))
     in_arm = shares != 0
     by_row = inflation if clusters is None else inflation[clusters]
     factor = np.where(in_arm[:, 1], by_row[:, 1], np.where(in_arm[:, 0], by_row[:, 0], 1))
-    # The design's formula has a correction of its own, count / (count - 1), which this replaces.
-    influence = influence * (factor * (1 - 1 / sample.cluster_count()) ** 0.5)[:, None]
+    influence = influence * factor[:, None]
     parts = [totals(influence * in_arm[:, arm, None]) for arm in (0, 1)]
 
-    # An arm's corrected residuals have the covariance diag(b^2) + U K U', with U = [b, b W].
-    b = share * inflation / squares**0.5
-    factors = [np.column_stack([b[:, arm], b[:, arm] * share[:, arm]]) for arm in (0, 1)]
-    kernels = [np.array([[total, -1], [-1, 0]]) for total in squares]
-    diagonal = b * b
-    mixed = diagonal.T @ (diagonal * (squares - 2 * share))
+    # An arm's corrected residuals have the covariance diag(D) + U K U', where U has two columns.
+    diagonal, kernel = noise * inflation**2, np.array([[1, -1], [-1, 0]])
+    factors = [np.array([share[:, arm], noise[:, arm]]) * inflation[:, arm] for arm in (0, 1)]
+    mixed = diagonal.T @ (noise - diagonal)
     instability = diagonal.T @ diagonal + mixed + mixed.T
     for one, other in np.ndindex(2, 2):
-        cross = factors[one].T @ factors[other]
-        instability[one, other] += np.trace(kernels[one] @ cross @ kernels[other] @ cross.T)
+        cross = factors[one] @ factors[other].T
+        instability[one, other] += np.trace(kernel @ cross @ kernel @ cross.T)
     by_arm = np.array([part.T @ part for part in parts])
     return influence, Freedom(by_arm, instability, sample.freedom())
 

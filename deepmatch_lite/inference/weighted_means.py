@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.encoding import Matrix, with_first_column
+from ..core.linalg import gram, pseudo_inverse, quadratic_forms, typical_values
 from ..core.nuisance import Nuisance
 from ..core.regression import GLM, fit_glm, influence, leverage
 from .estimands import log_weight_slopes
@@ -55,7 +56,8 @@ def allow_for_balance(
     outcome that the columns predict varies only as that population does. A regression in each
     arm splits the outcome into that part and a residual. If the weights balance the columns
     `exactly`, this is the sandwich of their estimating equations. Otherwise, what the regression
-    predicts from the imbalance that is left is returned as `bias`.
+    predicts from the imbalance that is left is returned as `bias`, and a ridge penalty worth one
+    row keeps that prediction from running wild where the arm has few rows.
     """
     whole, target = arm_shares(weights, treated), target / target.sum()
     kept = np.flatnonzero((weights > 0) | (target > 0))  # `columns` has these rows only
@@ -71,12 +73,16 @@ def allow_for_balance(
         own, share = x[rows], share[rows]
         y = fixed.terms[kept[rows], arm] / share
         emphasis = share if exactly else np.ones(len(rows))
-        model = fit_glm(own, y, "gaussian", emphasis)
-        predicted = model.predict(x)
+        ridge = np.zeros(x.shape[1]) if exactly else x.var(axis=0)
+        centre = typical_values(own)
+        inverse = pseudo_inverse(gram(own, emphasis, centre) + np.diag(np.append(0, ridge)))
+        total = emphasis @ y
+        coefficients = inverse @ np.append(total, (emphasis * y) @ own - total * centre)
+        predicted = x @ coefficients[1:]
         residuals = y - predicted[rows]
         residuals -= share @ residuals
         if small_sample:
-            hat = leverage(model, own, emphasis)
+            hat = emphasis * quadratic_forms(own, inverse, centre)
             residuals = undo_leverage(residuals, hat, emphasis / emphasis.sum())
         terms[kept[rows], arm] = share * residuals
         predicted -= target[kept] @ predicted

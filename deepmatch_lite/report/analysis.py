@@ -14,7 +14,6 @@ from ..estimators.api import tmle
 from ..estimators.result import Fit
 from ..estimators.super_learner import SuperLearner
 from ..inference.effect import Effect
-from ..matching.deepmatch import deepmatch
 from ..matching.match import match
 from ..matching.result import Match
 from .columns import is_numeric, unused
@@ -22,14 +21,13 @@ from .roles import PreparedTable
 
 #: Balanced matching searches blocks of about this many rows, so its time grows only in proportion.
 BLOCK_ROWS = 20_000
+#: A table with fewer treated x rows than this for each block is quick enough with fewer blocks.
+_BLOCK_WORK = 50_000_000
 LARGE_ROWS = 150_000
 
 
 def match_study(study: PreparedTable, seed: int = 0) -> tuple[Match, str]:
     """Give every treated row a control, without the outcome, and say how in a sentence.
-
-    Balanced matching needs controls to spare. Where there are under two for each treated row, or
-    where it fails and reusing controls does better, propensity scores are matched with replacement.
 
     Examples
     --------
@@ -41,43 +39,18 @@ def match_study(study: PreparedTable, seed: int = 0) -> tuple[Match, str]:
     """
     data, arm = study.data, study.data[study.treatment]
 
-    def reusing(why: str) -> tuple[Match, str]:
-        settings: dict[str, Any] = {"distance": "logit", "replace": True, "seed": seed}
-        return match(data, study.treatment, study.covariates, **settings), (
-            "Each treated row was matched to the control nearest in the logit of a logistic "
-            f"propensity score, with replacement, because {why}."
-        )
-
-    if arm.mean() > 1 / 3:
-        return reusing("there were fewer than two controls for each")
-    from ..latent.autoencoder import Autoencoder
-
-    how = "Treated rows were matched 1:1, without replacement, by balanced latent matching"
-    encoder, block = Autoencoder(progress=False, seed=seed), None
-    if (blocks := len(data) // BLOCK_ROWS) > 1:
+    block, how = None, ""
+    if (blocks := min(len(data) // BLOCK_ROWS, int(arm.sum()) * len(data) // _BLOCK_WORK)) > 1:
         # Dealt in turn within each arm, so that every block has the whole table's share of treated.
-        shuffled = arm.sample(frac=1, random_state=seed)
-        blocks = min(blocks, max(1, int(arm.sum()) * len(data) // 50_000_000))
-        block = unused("block", data)
+        shuffled, block = arm.sample(frac=1, random_state=seed), unused("block", data)
         data = data.assign(**{block: shuffled.groupby(shuffled).cumcount() % blocks})
-        encoder.set_params(latent=16, epochs=30)
-        encoder.fit(data.loc[shuffled.index[:BLOCK_ROWS], study.covariates])
-        how += (
-            f". To save time, the autoencoder had {encoder.latent} dimensions and was trained on "
-            f"{BLOCK_ROWS:,} random rows"
-        ) + f", and pairs were sought within {blocks} random blocks" * (blocks > 1)
-    first = deepmatch(
-        data, study.treatment, study.covariates, encoder=encoder, exact=block, seed=seed
-    )
-
-    def worst(matched: Match) -> float:
-        return study.balance(matched)["smd_after"].abs().max()
-
-    if (gap := worst(first)) > 0.1:
-        second = reusing(f"balanced matching left a standardised difference of {gap:.2f}")
-        if worst(second[0]) < gap:
-            return second
-    return first, f"{how}."
+        how = f" To save time, pairs were sought within {blocks} random blocks."
+    options: dict[str, Any] = {"exact": block, "design": study.design, "seed": seed}
+    matched = match(data, study.treatment, study.covariates, method="balanced", **options)
+    reuse = "without replacement"
+    if matched.replace:
+        reuse = "with replacement, since distinct controls would have left the arms unlike"
+    return matched, f"Treated rows were matched 1:1 by balanced matching, {reuse}.{how}"
 
 
 def fit_tmle(study: PreparedTable, seed: int = 0) -> Fit:
@@ -121,12 +94,10 @@ def _target_encoding_learner(columns: int, seed: int) -> SuperLearner:
 
 def estimates(study: PreparedTable, matched: Match, fit: Fit) -> dict[str, dict[str, Effect]]:
     """Return the effects by measure and method: a difference and, where defined, a risk ratio."""
-    options: dict[str, Any] = {"design": study.design, "missing": "drop"}
-    name = "Propensity matching" if matched.replace else "Balanced matching"
 
     def both(measure: str) -> dict[str, Effect]:
         return {
-            name: matched.effect(study.outcome, measure, **options),
+            "Balanced matching": matched.effect(study.outcome, measure, missing="drop"),
             "TMLE": fit.effect(measure),
         }
 
@@ -161,7 +132,7 @@ def methods(
     parts += [
         how,
         "The largest absolute standardised mean difference after matching was "
-        f"{study.balance(matched)['smd_after'].abs().max():.2f}. We estimated the same effect by "
+        f"{matched.balance()['smd_after'].abs().max():.2f}. We estimated the same effect by "
         f"targeted maximum likelihood (TMLE), cross-fitted in {fit.folds} folds, with Super "
         f"Learners ({'; '.join(fit.risks['outcome'].index)}).",
         *(note for note in fit.notes if "default library" not in note),
@@ -172,7 +143,8 @@ def methods(
         roles = (f"{role} {name}" for role, name in vars(study.design).items() if name in uses)
         parts.append(f"Both analyses allow for the survey design ({', '.join(roles)}).")
     parts.append(
-        "Intervals are normal, at 95%, and E-values measure sensitivity to unrecorded confounding. "
+        "Intervals are 95% t intervals, with variances corrected for small samples, and E-values "
+        "measure sensitivity to unrecorded confounding. "
         f"We used deepmatch-lite {__version__}, with seed {seed}."
     )
     return " ".join(parts)

@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..core.checks import check_roles, check_table, column, numbers
 from ..core.identifiers import has_id_name, is_id
-from ..inference.balance import balance
 from ..inference.design import Design, Sample
-from ..matching.result import Match
 from .columns import complete, is_numeric, meaning, unfit, unused, zero_one
 from .parameters import as_list
 
@@ -31,14 +28,6 @@ class PreparedTable:
     design: Design | None
     columns: pd.DataFrame
     binary: bool
-
-    def balance(self, matched: Match) -> pd.DataFrame:
-        """Return the balance of the pairs, each counted by its treated row's sampling weight."""
-        pairs = matched.pairs
-        sampled = Sample.read(self.data, self.design).weights[pairs["treated"]]
-        rows = np.append(pairs["treated"], pairs["control"])
-        weights = np.bincount(rows, np.tile(sampled, 2), len(self.data))
-        return balance(self.data, self.treatment, self.covariates, weights)
 
 
 def prepare(

@@ -19,7 +19,6 @@ from ..inference.effect import Effect
 from ..matching.deepmatch import deepmatch
 from ..matching.match import match
 from ..weighting.weight import weight
-from .recording import Cell
 
 COVARIATES = ["age", "severity", "smoker", "income"]
 _SCORE = " + ".join(COVARIATES)
@@ -74,12 +73,16 @@ class Scenario:
             sizes = np.linspace(1, 3, self.clusters)
             data["hospital"] = hospital = rng.choice(self.clusters, rows, p=sizes / sizes.sum())
             if self.policy:
-                chosen = rng.permutation(self.clusters)[: max(2, round(self.treated * self.clusters))]
+                chosen = rng.permutation(self.clusters)[
+                    : max(2, round(self.treated * self.clusters))
+                ]
                 data["A"] = np.isin(hospital, chosen)
             level, effect = rng.normal(0, [[0.4], [0.3]], (2, self.clusters))
             noise += level[hospital] + effect[hospital] * data["A"]
         expected = data["mean1"].where(data["A"], data["mean0"])
-        data["Y"] = expected + noise if isinstance(self.outcome, str) else rng.random(rows) < expected
+        data["Y"] = (
+            expected + noise if isinstance(self.outcome, str) else rng.random(rows) < expected
+        )
         if not self.sampling:
             return data
         frail, treated = data["frail"], data["A"]
@@ -119,11 +122,15 @@ class Scenario:
         risk = 0 if isinstance(self.outcome, str) else solve(args=("mean0", self.outcome))
         return solve(args=("score", self.treated)) if not self.policy else 0, risk
 
-    def _people(self, rows: int, rng: np.random.Generator, share: float, risk: float) -> pd.DataFrame:
+    def _people(
+        self, rows: int, rng: np.random.Generator, share: float, risk: float
+    ) -> pd.DataFrame:
         age, smoker = rng.normal(size=rows), rng.random(rows) < 0.3
         severity = (rng.gamma(4, size=rows) - 4) / 2 + 0.3 * age
         income, frail = rng.uniform(-1.7, 1.7, rows), rng.random(rows) < 0.25
-        logit = share + (0.5 * age + 0.4 * severity + 0.7 * smoker - 0.35 * income) * (not self.policy)
+        logit = share + (0.5 * age + 0.4 * severity + 0.7 * smoker - 0.35 * income) * (
+            not self.policy
+        )
         linear = risk + 0.4 * age + 0.7 * severity + 0.5 * smoker + 0.3 * income
         linear += frail * bool(self.sampling)
         means = np.array([linear, linear + 0.5 + 0.2 * age])
@@ -152,7 +159,9 @@ Analysis = Callable[[pd.DataFrame, Scenario], dict[str, tuple[Effect, float]]]
 
 def _estimator(name: str, estimator: Any, estimand: str, **options: Any) -> Analysis:
     def analyse(data: pd.DataFrame, scenario: Scenario) -> dict[str, tuple[Effect, float]]:
-        fit = estimator(data, "Y", "A", COVARIATES, estimand=estimand, design=scenario.design, **options)
+        fit = estimator(
+            data, "Y", "A", COVARIATES, estimand=estimand, design=scenario.design, **options
+        )
         return {name: (fit.effect(scenario.measure), _truth(scenario, estimand))}
 
     return analyse
@@ -241,8 +250,12 @@ def coverage_cell(scenario: str, analysis: str, studies: int, seed: int) -> pd.D
             continue
         for method, (effect, truth) in results.items():
             low, high = effect.ci if setting.measure == "difference" else np.log(effect.ci)
-            rows.append((method, effect.distance_from_null - truth, effect.se, low <= truth <= high))
-    runs = pd.DataFrame(rows, columns=["method", "error", "se", "covered"]).groupby("method", sort=False)
+            rows.append(
+                (method, effect.distance_from_null - truth, effect.se, low <= truth <= high)
+            )
+    runs = pd.DataFrame(rows, columns=["method", "error", "se", "covered"]).groupby(
+        "method", sort=False
+    )
     columns = {
         "refused": studies - runs.size(),
         "bias": runs["error"].mean(),
