@@ -241,3 +241,9 @@ def test_labels_are_never_taken_for_chances(data):
         scores(data, make_pipeline(LabelsOnly()))
     with pytest.raises(ValueError, match="is a classifier"):
         dm.gcomp(data, "y", "a", NAMES, outcome_model=Untagged())
+
+
+def test_g_computation_refuses_a_learner_that_drops_the_treatment(data):
+    model = by_name((StandardScaler(), ["x", "z"]), remainder="drop", last=LinearRegression())
+    with pytest.raises(ValueError, match="leaves out the treatment"):
+        dm.gcomp(data, "y", "a", NAMES, outcome_model=model)

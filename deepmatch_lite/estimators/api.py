@@ -57,7 +57,8 @@ def tmle(
         Each a formula's right side, such as ``"A + W1 + A:W1"``, or a scikit-learn estimator.
         The default is a `SuperLearner`. In a formula the treatment is 0/1, and a name with spaces
         goes in backticks. An estimator gets a matrix: the treatment (except in its own model),
-        the numeric covariates, then an indicator for each category and code.
+        the numeric covariates, then an indicator for each category and code. One that selects
+        columns by name gets a DataFrame.
     design
         Survey weights, clusters, strata and domain.
     folds
@@ -153,7 +154,14 @@ def gcomp(
     problem.settle_folds(outcome_model)
     model = problem.fit("outcome", outcome_model)
     observed, flipped = model.versions
-    if isinstance(outcome_model, str) and np.array_equal(observed, flipped):
+    if isinstance(outcome_model, str):
+        left_out = np.array_equal(observed, flipped)
+    else:
+        unnamed = hasattr(model.learner, "selects_others") and model.learner.selects_others(
+            treatment
+        )
+        left_out = unnamed and np.array_equal(*model.predictions)
+    if left_out:
         raise ValueError(
             f"The outcome_model {outcome_model!r} leaves out the treatment {treatment!r}."
         )
