@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from scipy.optimize import brentq
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
 
 from ..core.checks import check_choice, check_count, check_positive
-from ..core.regression import expit
 from .codes import code_table, in_ccs, listed
 from .features import CCS_FEATURES, CODE_FEATURES
 from .profiles import AGES, COMPLICATIONS, OTHERS, SEVERITY, STUDIES, TRAITS, ArmProfile

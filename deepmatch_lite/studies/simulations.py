@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from ..core.regression import expit
 from ..estimators.api import gcomp, ipw, tmle
 from ..inference.effect import Effect
 from ..matching.deepmatch import deepmatch
