@@ -1,10 +1,13 @@
 """Balanced matching: swap controls until the arms agree, while pairs stay close.
 
 Each row has a vector of summaries. With r the sum over pairs of the control's summaries less the
-treated unit's, the search lowers |r|^2 plus the pairs' squared latent distances. Every term is in
-units of the table's own variance, so nothing depends on scale. Choosing pairs for their balance
-is Zubizarreta's idea (2012, 2014); here a local search stands in for integer programming.
+treated unit's, the search lowers |r|^2 plus the pairs' squared latent distances. If controls may
+be reused it also lowers the sum of their squared numbers of uses, which is the variance that they
+add to an estimate. Choosing pairs for their balance is Zubizarreta's idea (2012, 2014); here a
+local search stands in for integer programming.
 """
+
+import dataclasses
 
 import numpy as np
 
@@ -12,124 +15,172 @@ from ..core.encoding import Encoded
 from ..inference.balance import Comparison
 from .assign import Pairs, assign
 from .search.neighbours import nearest
-from .search.swaps import Summaries, fill_norms, prices_of, residual_of, sweep
+from .search.swaps import prices_of, residual_of, sweep, sweep_with_reuse
+from .summaries import Emphasis, stress_lagging_levels, summarise
 from .units import Units
 
-# Each kind of summary has about this total variance, against 1 for the covariates themselves.
-_SQUARES, _LATENT, _PRODUCTS, _CODE_COUNTS, _DISTANCE = 0.5, 0.2, 0.25, 0.1, 0.5
-_PRODUCT_DIMENSIONS = 64
-_VARIANCE_FLOOR = 0.003  # keeps thousands of rare indicators from drowning the rest
-_SEARCHES, _CANDIDATES, _SWEEPS = 3, 64, 3
+# What a squared distance and a squared number of uses cost, on the scale of the summaries.
+_DISTANCE, _REUSE = 0.5, 0.1
+_SEARCHES, _SWEEPS = 3, 3  # more of either gains little
+_TOLERANCE = 0.15  # an imbalance below this share of a standard error is small
+_BLOCK = 10_000  # with more units than this in both arms, pairs are sought within random blocks
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    """How a table is summarised and searched."""
+
+    emphasis: Emphasis
+    candidates: int  # the controls that each search offers each treated unit
+    pool: float  # later searches look among this many of the cheapest controls, or three a pair
+    jitter: float  # a random coordinate of this size gives identical units different candidates
+
+
+_USUAL = _Plan(
+    Emphasis(means=2, squares=1, products=1, quantiles=1, score=1, differences=1),
+    candidates=32,
+    pool=8000,
+    jitter=1e-3,
+)
+# Distinct controls can only just balance hundreds of means. So with `replace=False` and more than
+# this many covariates, fewer summaries are balanced and the search is wider.
+_WIDE_COVARIATES = 100
+_WIDE = _Plan(
+    Emphasis(means=1, squares=0.5, products=0.25, quantiles=0, score=0, differences=0),
+    candidates=64,
+    pool=np.inf,
+    jitter=0,
+)
 
 
 def balanced_pairs(
     units: Units, encoded: Encoded, points: np.ndarray, replace: bool | None, seed: int
 ) -> tuple[Pairs, bool]:
-    """Pair treated units with controls of their strata, and tell whether reuse was allowed."""
-    start = assign(units, points, "closest")
-    if not len(start.treated):
-        return start, False
-    return rebalance(units, Comparison(encoded, units.treated), points, start, seed), False
+    """Pair treated units with controls of their strata, and tell whether reuse was allowed.
+
+    With `replace` of None, controls are reused if distinct ones would run out, or would leave an
+    imbalance that reuse removes and that is not small beside the estimate's standard error.
+    """
+    wanted, available = units.sizes()
+    if not wanted @ available:
+        return assign(units, points, "closest"), bool(replace)
+    search = _Search(units, encoded, points, seed, replace)
+    if replace is not None:
+        return search.pairs(replace), replace
+    tolerance = _TOLERANCE * np.sqrt(2 / wanted[available > 0].sum())
+    if np.any((wanted > available) & (available > 0)) or search.shortage() > tolerance:
+        return search.pairs(reuse=True), True
+    distinct, score = search.pairs(reuse=False), search.confounding()
+
+    def imbalance(pairs: Pairs) -> float:
+        return abs(np.mean(score[pairs.treated] - score[pairs.control]))
+
+    if imbalance(distinct) > tolerance:
+        reused = search.pairs(reuse=True)
+        if imbalance(distinct) - imbalance(reused) > tolerance:
+            return reused, True
+    return distinct, False
 
 
-def rebalance(
-    units: Units, comparison: Comparison, points: np.ndarray, start: Pairs, seed: int
-) -> Pairs:
-    """Improve on the pairs of `start`, keeping its treated units and their exact strata."""
-    rng = np.random.default_rng(seed)
-    latent = points - points.mean(axis=0, dtype=float)
-    latent = (latent / (np.sqrt(latent.var(axis=0).sum()) or 1)).astype(np.float32)
-    summaries = _summarise(comparison, latent)
-    latent *= _DISTANCE**0.5
+class _Search:
+    """A table's summaries and latent coordinates, ready to be paired with or without reuse."""
 
-    order = np.argsort(units.tie_breaker[start.treated])
-    treated, control = start.treated[order], start.control[order]
-    holder = np.full(len(points), -1)
-    holder[control] = np.arange(len(control))
-    candidates, handicaps = np.empty((len(treated), 0), dtype=int), np.zeros(len(points))
-    for search in range(_SEARCHES):
-        if search:
-            _stress_lagging_levels(summaries, comparison, treated, control)
-        residual = residual_of(summaries, treated, control)
-        if search:
-            # Look again, for controls that are both near and of the kind that balance lacks. If
-            # price outweighed distance, every unit would be offered the same few.
-            prices = prices_of(summaries, residual, np.arange(len(points)))
-            gap = np.square(latent[treated] - latent[control]).sum(axis=1).mean()
-            spread = prices[~units.treated].std() or 1
-            handicaps = (prices - prices.min()) * (min(1, 0.25 * gap / spread) if gap else 1)
-        candidates = np.hstack([candidates, _candidates(units, treated, latent, handicaps)])
-        for _ in range(_SWEEPS):
-            turns = rng.permutation(len(treated))
-            if not sweep(summaries, residual, latent, treated, control, holder, candidates, turns):
-                break
-    return Pairs.between(treated, control, points)
+    def __init__(
+        self, units: Units, encoded: Encoded, points: np.ndarray, seed: int, replace: bool | None
+    ) -> None:
+        self.units, self.points, self.seed = _in_blocks(units), points, seed
+        self.comparison = Comparison(encoded, units.treated)
+        varying = np.unique(self.comparison.owner[self.comparison.high > self.comparison.low])
+        self.plan = plan = _WIDE if replace is False and len(varying) > _WIDE_COVARIATES else _USUAL
+        latent = points - points.mean(axis=0, dtype=float)
+        latent = (latent / (np.sqrt(latent.var(axis=0).sum()) or 1)).astype(np.float32)
+        self.summaries = summarise(self.comparison, latent, plan.emphasis)
+        self.latent = latent * _DISTANCE**0.5
+        self.jitter = (units.tie_breaker / 2**64 * plan.jitter).astype(np.float32)
+        self.treated = units.shuffled(units.treated & (units.sizes()[1] > 0)[units.strata])
+        self.nearest = self._candidates(self.treated, np.zeros(len(points)))
+
+    def pairs(self, reuse: bool) -> Pairs:
+        """Start from the nearest pairs; then, in turn, choose among candidates and list more."""
+        units, summaries, latent = self.units, self.summaries, self.latent
+        treated, control, candidates = self.treated, self.nearest[:, 0].copy(), self.nearest
+        if not reuse:
+            start = assign(units, self.points, "closest")
+            partner = np.full(len(latent), -1)
+            partner[start.treated] = start.control
+            kept = partner[treated] >= 0
+            treated, control, candidates = treated[kept], partner[treated[kept]], candidates[kept]
+        uses, holder = np.bincount(control, minlength=len(latent)), np.full(len(latent), -1)
+        holder[control] = np.arange(len(control))
+        rng = np.random.default_rng(self.seed)
+        for search in range(_SEARCHES):
+            if search:
+                stress_lagging_levels(summaries, self.comparison, treated, control)
+            residual = residual_of(summaries, treated, control)
+            if search:
+                # Look again, for controls that are both near and of the kind that balance lacks.
+                # If price outweighed distance, every unit would be offered the same few.
+                prices = prices_of(summaries, residual, np.arange(len(latent)))
+                prices += 2 * _REUSE * reuse * uses
+                gap = np.square(latent[treated] - latent[control]).sum(axis=1).mean()
+                spread = prices[~units.treated].std() or 1
+                handicaps = (prices - prices.min()) * (min(1, 0.25 * gap / spread) if gap else 1)
+                candidates = np.hstack([candidates, self._candidates(treated, handicaps)])
+            state = summaries, residual, latent, treated, control
+            for _ in range(_SWEEPS):
+                turns = rng.permutation(len(treated))
+                if reuse:
+                    moves = sweep_with_reuse(*state, uses, _REUSE, candidates, turns)
+                else:
+                    moves = sweep(*state, holder, candidates, turns)
+                if not moves:
+                    break
+        return Pairs.between(treated, control, self.points)
+
+    def confounding(self) -> np.ndarray:
+        """Project every row's summaries on the difference between the arms' means, in SDs."""
+        arms = [self.units.shuffled(arm) for arm in (self.units.treated, ~self.units.treated)]
+        # Equal numbers of both, by repeating the smaller arm; a block's worth fixes the direction.
+        size = min(max(map(len, arms)), _BLOCK)
+        difference = residual_of(self.summaries, *(np.resize(arm, size) for arm in arms))
+        prices = prices_of(self.summaries, difference, np.arange(len(self.points)))
+        projected = (prices - self.summaries.norms).astype(float)
+        return projected / (np.sqrt(np.mean([projected[arm].var() for arm in arms])) or 1)
+
+    def shortage(self) -> float:
+        """Return the mean gap in score, in SDs, that even the likeliest distinct controls leave."""
+        score, mask = self.summaries.dense[:, -1], self.units.treated
+        treated, controls = (np.sort(score[arm])[::-1] for arm in (mask, ~mask))
+        # Reuse cannot reach past the likeliest control either.
+        treated = np.minimum(treated, controls[0])[: len(controls)]
+        return np.maximum(treated - controls[: len(treated)], 0).mean() / (score.std() or 1)
+
+    def _candidates(self, treated: np.ndarray, handicaps: np.ndarray) -> np.ndarray:
+        """Return each unit's controls of least squared distance plus handicap; -1 past the last."""
+        lift = np.sqrt(handicaps * ~self.units.treated).astype(np.float32)
+        space = np.column_stack([self.latent, lift, self.jitter])
+        candidates = np.full((len(treated), self.plan.candidates), -1)
+        for places, controls in self.units.by_stratum(treated):
+            pool = max(self.plan.pool, 3 * len(places))
+            if len(controls) > pool and handicaps[controls].any():
+                cheapest = np.argsort(handicaps[controls], kind="stable")[: int(pool)]
+                controls = controls[np.sort(cheapest)]
+            found, _ = nearest(space[treated[places]], space[controls], self.plan.candidates)
+            candidates[places] = np.where(found >= 0, controls[found], -1)
+        return candidates
 
 
-def _candidates(
-    units: Units, treated: np.ndarray, latent: np.ndarray, handicaps: np.ndarray
-) -> np.ndarray:
-    """Return each unit's controls of least squared distance plus handicap; -1 where no more."""
-    space = np.column_stack([latent, np.sqrt(handicaps * ~units.treated).astype(np.float32)])
-    candidates = np.full((len(treated), _CANDIDATES), -1)
-    for places, controls in units.by_stratum(treated):
-        found, _ = nearest(space[treated[places]], space[controls], _CANDIDATES)
-        candidates[places] = np.where(found >= 0, controls[found], -1)
-    return candidates
+def _in_blocks(units: Units) -> Units:
+    """Deal each arm of a large stratum into blocks, so that time grows linearly with the rows.
 
-
-def _stress_lagging_levels(
-    summaries: Summaries, comparison: Comparison, treated: np.ndarray, control: np.ndarray
-) -> None:
-    """Give back the weight that the variance floor took from any indicator that lags."""
-    indicators = comparison.encoded.indicators
-    scale = comparison.scale[comparison.encoded.numeric.shape[1] :]
-    smd = (indicators[control].sum(axis=0) - indicators[treated].sum(axis=0)) / len(treated) / scale
-    summaries.member_weights[:] *= np.clip((smd / 0.04) ** 4, 1, np.minimum(8, 1 + 0.02 / scale**2))
-    fill_norms(summaries)
-
-
-def _summarise(comparison: Comparison, latent: np.ndarray) -> Summaries:
-    encoded, (one, zero) = comparison.encoded, comparison.before
-    rows, width = encoded.numeric.shape
-    variance = (one.variance + zero.variance) / 2
-    floor = _VARIANCE_FLOOR * comparison.two_valued * (comparison.high - comparison.low) ** 2
-    weights = np.divide(1, variance + floor, out=np.zeros_like(variance), where=variance > 0)
-    # Categories can outnumber the pairs. Then effort should go to those that differ by arm.
-    weights[(comparison.kind == "categorical") & (comparison.p_values(one, zero) > 0.01)] /= 4
-    weights /= weights @ variance or 1
-
-    axes = np.linalg.eigh((latent.T @ latent).astype(float))[1][:, -_PRODUCT_DIMENSIONS:]
-    principal = latent @ axes.astype(np.float32)
-    # Damped, products grow only like a row's distance from the centre, so outliers do not rule.
-    damping = (2 * _PRODUCTS / (1 + np.square(principal).sum(axis=1))) ** 0.25
-    extra = [principal * _LATENT**0.5]
-    bags = [k for k, covariate in enumerate(encoded.covariates) if covariate.kind == "codes"]
-    for bag in bags:
-        count = encoded.indicators @ (comparison.owner[width:] == bag)
-        extra.append(
-            (count - count.mean()) / (count.std() or 1) * (_CODE_COUNTS / len(bags)) ** 0.5
-        )
-
-    dense = np.empty((rows, width + principal.shape[1] + len(bags)), np.float32)
-    dense[:, width:] = np.column_stack(extra)
-    share, fourth = np.where(comparison.treated, 0.5 / one.size, 0.5 / zero.size), np.zeros(width)
-    for first in range(0, rows, 1024):
-        part = slice(first, first + 1024)
-        block = (encoded.numeric[part] - one.mean[:width]) * weights[:width] ** 0.5
-        dense[part, :width] = block
-        fourth += share[part] @ np.square(np.square(block))
-    squares = np.zeros(dense.shape[1], np.float32)
-    varied = np.flatnonzero(~comparison.two_valued)
-    # For a normal column, the variance of the square is two thirds of the fourth moment.
-    squares[varied] = _SQUARES * (weights * variance)[varied] / (fourth[varied] * 2 / 3)
-
-    members = (
-        encoded.indicators.indptr,
-        encoded.indicators.indices,
-        weights[width:].astype(np.float32),
-    )
-    factors = principal * damping[:, None]
-    summaries = Summaries(dense, squares, *members, factors, np.empty(rows, np.float32))
-    fill_norms(summaries)
-    return summaries
+    Balance is still sought over the whole table.
+    """
+    blocks = np.maximum(1, -(-np.minimum(*units.sizes()) // _BLOCK))
+    if blocks.max() == 1:
+        return units
+    groups = 2 * units.strata + units.treated
+    order = np.lexsort((units.tie_breaker, groups))
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    strata = (np.cumsum(blocks) - blocks)[units.strata] + rank % blocks[units.strata]
+    return dataclasses.replace(units, strata=strata)

@@ -6,6 +6,8 @@ import numpy as np
 
 from ...core.compiled import compiled
 
+_LEAST_GAIN = 1e-6  # a move that gains less is rounding error
+
 
 class Summaries(NamedTuple):
     """What is balanced, weighted by importance. Squares and products are formed when needed."""
@@ -15,6 +17,8 @@ class Summaries(NamedTuple):
     starts: np.ndarray  # with `members`, each row's indicators
     members: np.ndarray
     member_weights: np.ndarray  # squared
+    bins: np.ndarray  # each row's quantile bin of some numeric covariates
+    kernels: np.ndarray  # for each of those, the inner products of its bins' summaries
     factors: np.ndarray  # balanced in all their pairwise products
     norms: np.ndarray  # each row's squared length over all of these
 
@@ -25,13 +29,20 @@ class Residual(NamedTuple):
     dense: np.ndarray
     squares: np.ndarray
     members: np.ndarray
+    bins: np.ndarray
     products: np.ndarray
 
 
 def residual_of(summaries: Summaries, treated: np.ndarray, control: np.ndarray) -> Residual:
     """Return the imbalance of these pairs."""
     width, factors = summaries.dense.shape[1], summaries.factors.shape[1]
-    shapes = width, width, len(summaries.member_weights), (factors, factors)
+    shapes = (
+        width,
+        width,
+        len(summaries.member_weights),
+        summaries.kernels.shape[:2],
+        (factors, factors),
+    )
     residual = Residual(*(np.zeros(shape, np.float32) for shape in shapes))
     _add_pairs(summaries, residual, treated, control)
     return residual
@@ -47,6 +58,8 @@ def fill_norms(s: Summaries) -> None:
             total += square + square * square * s.square_weights[k]
         for k in range(s.starts[row], s.starts[row + 1]):
             total += s.member_weights[s.members[k]]
+        for k in range(s.bins.shape[1]):
+            total += s.kernels[k, s.bins[row, k], s.bins[row, k]]
         for k in range(s.factors.shape[1]):
             length += s.factors[row, k] * s.factors[row, k]
         s.norms[row] = total + length * length
@@ -59,6 +72,10 @@ def _add(s: Summaries, r: Residual, row: int, sign: np.float32) -> None:
         r.squares[k] += sign * s.dense[row, k] * s.dense[row, k] * s.square_weights[k]
     for k in s.members[s.starts[row] : s.starts[row + 1]]:
         r.members[k] += sign * s.member_weights[k]
+    for j in range(s.bins.shape[1]):
+        own = s.bins[row, j]
+        for k in range(s.kernels.shape[2]):
+            r.bins[j, k] += sign * s.kernels[j, own, k]
     for j in range(s.factors.shape[1]):
         factor = sign * s.factors[row, j]
         for k in range(s.factors.shape[1]):
@@ -87,6 +104,8 @@ def prices_of(s: Summaries, r: Residual, rows: np.ndarray) -> np.ndarray:
             total += s.dense[row, k] * (r.dense[k] + s.dense[row, k] * r.squares[k])
         for k in range(np.uint64(s.starts[row]), np.uint64(s.starts[row + 1])):
             total += r.members[np.uint32(s.members[k])]
+        for k in range(s.bins.shape[1]):
+            total += r.bins[k, s.bins[row, k]]
         for k in range(factors.shape[1]):
             total += mixed[place, k] * factors[place, k]
         prices[place] = 2 * total + s.norms[row]
@@ -121,7 +140,7 @@ def sweep(
     for pair in turns:
         row, current = treated[pair], control[pair]
         free[0], count, gap = current, 1, _gap(latent, row, current)
-        best, gain = current, np.float32(1e-6)
+        best, gain = current, np.float32(_LEAST_GAIN)
         for option in candidates[pair]:
             if option < 0 or seen[option] == pair:
                 continue
@@ -145,5 +164,42 @@ def sweep(
         if other_pair >= 0:
             control[other_pair] = current
         holder[current], holder[best], control[pair] = other_pair, pair, best
+        moves += best != current
+    return moves
+
+
+@compiled()
+def sweep_with_reuse(
+    s: Summaries,
+    r: Residual,
+    latent: np.ndarray,
+    treated: np.ndarray,
+    control: np.ndarray,
+    uses: np.ndarray,
+    penalty: float,
+    candidates: np.ndarray,
+    turns: np.ndarray,
+) -> int:
+    """Give each treated unit in turn its best control, and return how many moved.
+
+    The objective gains `penalty` times the sum of the squares of the controls' `uses`.
+    """
+    moves, options = 0, np.empty(candidates.shape[1] + 1, np.int64)
+    seen = np.full(len(uses), -1)
+    for pair in turns:
+        row, current = treated[pair], control[pair]
+        options[0], count, seen[current] = current, 1, pair
+        for option in candidates[pair]:
+            if option >= 0 and seen[option] != pair:
+                options[count], count, seen[option] = option, count + 1, pair
+        _add(s, r, current, np.float32(-1))
+        uses[current] -= 1
+        costs = prices_of(s, r, options[:count])
+        costs[0] -= _LEAST_GAIN
+        for k in range(count):
+            costs[k] += _gap(latent, row, options[k]) + 2 * penalty * uses[options[k]]
+        best = control[pair] = options[costs.argmin()]
+        _add(s, r, best, np.float32(1))
+        uses[best] += 1
         moves += best != current
     return moves
