@@ -6,7 +6,7 @@ import lazy_loader
 
 from .reading import datasets
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.2.0.dev0"
 
 # The names in __init__.pyi load on first use, so that an import pays for neither torch nor
 # scikit-learn.

@@ -1,5 +1,7 @@
 """Tables to test on, and the invariants that every matching must keep."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 from pytest import approx
@@ -54,3 +56,12 @@ def check_match(m, exact=(), score=None):
 
 def same_pairs(one, other):
     return set(map(tuple, one.pairs.values[:, :2])) == set(map(tuple, other.pairs.values[:, :2]))
+
+
+def errors(effects, truth):
+    """Summarise repeated estimates of a known difference or ratio."""
+    rows = [(e.estimate - truth, e.se, e.ci[0] <= truth <= e.ci[1]) for e in effects]
+    error, se, covered = np.array(rows).T
+    return SimpleNamespace(
+        bias=error.mean(), spread=error.std(ddof=1), se=se.mean(), coverage=covered.mean()
+    )

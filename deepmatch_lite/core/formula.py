@@ -22,8 +22,8 @@ _R_SPELLINGS = {
 
 def formula_matrix(
     formula: str, data: pd.DataFrame
-) -> tuple[np.ndarray, Callable[[pd.DataFrame], np.ndarray]]:
-    """Return a formula's columns on `data`, and a function that builds them for other rows.
+) -> tuple[np.ndarray, Callable[[pd.DataFrame], np.ndarray], list[str]]:
+    """Return a formula's columns on `data`, a function that builds them again, and their names.
 
     The intercept is left out, since every regression here adds its own. The formula sees the
     columns of `data` and no others, so pass only those that the model may use.
@@ -45,7 +45,7 @@ def formula_matrix(
         }
         if all(numeric.issuperset(names) for names in products):
             build = partial(_multiply, products)
-            return build(data), build
+            return build(data), build, [":".join(names) for names in products]
         first = parsed.get_model_matrix(data, output="numpy", na_action="ignore", context={})
     except (FormulaicError, SyntaxError) as error:
         raise ValueError(_explain(formula, error, list(data.columns))) from error
@@ -54,7 +54,7 @@ def formula_matrix(
     def rebuild(rows: pd.DataFrame) -> np.ndarray:
         return _checked(spec.get_model_matrix(rows), spec.column_names)[:, 1:]
 
-    return _checked(first, spec.column_names)[:, 1:], rebuild
+    return _checked(first, spec.column_names)[:, 1:], rebuild, list(spec.column_names[1:])
 
 
 def _check_powers(node: Any) -> None:

@@ -174,6 +174,6 @@ class Problem:
         if role == "treatment":
             return [formula_matrix(formula, table)[0]]
         table[self.treatment] = self.treated.astype(float)
-        observed, rebuild = formula_matrix(formula, table)
+        observed, rebuild, _ = formula_matrix(formula, table)
         table[self.treatment] = 1 - table[self.treatment]
         return [observed, rebuild(table)]

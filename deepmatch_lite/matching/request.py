@@ -73,6 +73,8 @@ class Request:
                 subclass = pairs.groups(rows)
         if chose_reuse:
             fields["_remarks"] = (worded(_REUSED, self.estimand),)
+        if logit is not None and self.estimand == "atc":
+            logit = -logit
         balanced = partial(balanced_columns, cohort, logit, self.exact, on_covariates)
         match = Match(
             method=method,

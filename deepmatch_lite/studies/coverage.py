@@ -1,4 +1,4 @@
-"""Do the default intervals cover? Every estimator, matcher and weighting, in many kinds of study."""
+"""Do the default intervals cover? Every method, in many kinds of study."""
 
 import warnings
 from collections.abc import Callable

@@ -141,15 +141,14 @@ def _by_entropy(cohort: Cohort, estimand: str, model: str | None, moments: int) 
 
 def _terms(cohort: Cohort, model: str | None, moments: int) -> tuple[Matrix, list[str]]:
     """Return the columns to balance, and their names."""
-    x, labels = model_columns(cohort, model), [k for _, k in column_labels(cohort.covariates)]
+    (x, names), labels = model_columns(cohort, model), column_labels(cohort.covariates)
     numeric = cohort.encoded.numeric
     varied = [k for k, values in enumerate(numeric.T) if moments > 1 and len(np.unique(values)) > 2]
-    names = list(labels) if model is None else [f"term {k + 1}" for k in range(x.shape[1])]
     if varied:
         standard = (numeric[:, varied] - numeric[:, varied].mean(0)) / numeric[:, varied].std(0)
         blocks = [x, *(standard**power for power in range(2, moments + 1))]
         x = sparse.hstack(blocks, format="csr") if sparse.issparse(x) else np.hstack(blocks)
-        names += [f"{labels[k]}^{power}" for power in range(2, moments + 1) for k in varied]
+        names += [f"{labels[k][1]}^{power}" for power in range(2, moments + 1) for k in varied]
     if x.shape[1] > MAX_COLUMNS:
         raise ValueError(
             f"Entropy balancing on {x.shape[1]:,} columns is past the limit of {MAX_COLUMNS:,}. "
@@ -162,17 +161,23 @@ def _check_reached(
     x: Matrix, base: np.ndarray, target: np.ndarray, found: np.ndarray, labels: list[str], arm: str
 ) -> None:
     """Refuse weights that miss the target, naming the columns that no weights can balance."""
-    sample = x[:: max(1, len(base) // 1000)]
-    spread = np.diag(gram(sample, np.full(sample.shape[0], 1 / sample.shape[0]), target))[1:] ** 0.5
-    if np.all(np.abs(found @ x - target) <= _TOLERANCE * spread + 1e-12 * np.abs(target)):
-        return
-    # With a slight penalty, all that can be balanced is, and what is left shows the culprits.
+    missed = np.abs(found @ x - target)
+    if isinstance(x, np.ndarray) and np.all(missed <= _TOLERANCE * x[:1000].std(axis=0)):
+        return  # the usual case, settled without another pass over the table
     variances = np.diag(gram(x, base / base.sum(), target))[1:]
     variances = np.where(variances > 1e-24 * target**2, variances, 1)
-    gaps = np.abs(entropy_weights(x, base, target, 1e-5 * variances) @ x - target) / variances**0.5
-    if np.max(np.abs(found @ x - target) / variances**0.5) <= _TOLERANCE:
+    if np.all(missed <= _TOLERANCE * variances**0.5):
         return
-    worst = [labels[k] for k in np.argsort(-gaps)[:5] if gaps[k] >= 0.2 * gaps.max()]
+    # First blame any column whose target lies beyond all of its values. Failing that, a slight
+    # penalty balances all that can be balanced, and what is left shows the culprits.
+    low, high = (
+        v.toarray().ravel() if sparse.issparse(v) else v for v in (x.min(axis=0), x.max(axis=0))
+    )
+    gaps = np.maximum(low - target, target - high) / variances**0.5
+    if gaps.max() <= _TOLERANCE:
+        penalised = entropy_weights(x, base, target, 1e-3 * variances)
+        gaps = np.abs(penalised @ x - target) / variances**0.5
+    worst = [labels[k] for k in np.argsort(-gaps)[:5] if gaps[k] >= 0.3 * gaps.max()]
     raise PositivityError(
         f"Entropy balancing cannot balance {', '.join(map(repr, worst))}: no weights on the {arm} "
         "reach the target population's means. Group rare categories, balance fewer terms, or "

@@ -16,10 +16,11 @@ def cover_line(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the treated and the control row of each pair, for the distance between scores."""
     order = _interleave_ties(sort_units(score, strata, tie_breaker), score, treated, strata)
-    line, arm, stratum = score[order], treated[order], strata[order]
+    # Moving tied points a hair apart makes each join its nearest neighbour in this order.
+    line = (score[order] - score.min()) / (np.ptp(score) or 1) + np.arange(len(order)) * 1e-14
+    arm, stratum = treated[order], strata[order]
     starts = np.flatnonzero(np.append(True, (arm[1:] != arm[:-1]) | (stratum[1:] != stratum[:-1])))
-    # A tiny cost for each pair prefers, among equally good covers, the one with the most groups.
-    gaps = line[starts] - line[starts - 1] + (np.ptp(line) or 1) * 1e-13
+    gaps = line[starts] - line[starts - 1]
     gaps[np.append(True, np.diff(stratum[starts]) != 0)] = np.inf
     left, right = (order[ends] for ends in _cover_runs(line, np.append(starts, len(line)), gaps))
     return np.where(treated[left], left, right), np.where(treated[left], right, left)
@@ -76,6 +77,9 @@ def _cover_runs(line: np.ndarray, starts: np.ndarray, gaps: np.ndarray) -> np.nd
                 total, a = best[b], where[b]
             cost[b], chosen[start + run + b] = total + reach, a
             reach += line[start + min(b, size - 1)] - line[start]
+        least = cost[size]
+        for b in range(size + 1):  # only differences matter, and small numbers keep them exact
+            cost[b] -= least
 
     pairs, count, b = np.empty((2, len(line)), np.int64), 0, 0
     for run in range(runs - 1, -1, -1):

@@ -1,0 +1,230 @@
+"""Propensity, overlap and entropy weights, and what every adjustment offers."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from helpers import COVARIATES, cohort, errors, with_codes
+from pytest import approx
+from scipy import optimize, stats
+from scipy.special import expit
+
+import deepmatch_lite as dm
+
+ADJUSTMENTS = {
+    **{
+        k: (dm.match, {"method": k}) for k in ("pairs", "full", "subclass", "coarsened", "balanced")
+    },
+    **{k: (dm.weight, {"method": k}) for k in ("propensity", "overlap", "entropy")},
+}
+every_adjustment = pytest.mark.parametrize("name", ADJUSTMENTS)
+
+
+def adjust(name, data, **options):
+    function, method = ADJUSTMENTS[name]
+    return function(data, "a", COVARIATES, **method, **options)
+
+
+@pytest.mark.parametrize("estimand", ["ate", "att", "atc", "ato"])
+def test_each_estimand_is_its_own_populations_effect(estimand):
+    data = cohort(60_000)
+    score = expit(-1 + 0.6 * data["x"] - 0.4 * data["z"] + 0.4 * data["smoker"])
+    data["y"] += 2 * data["a"] * data["x"]
+    tilt = {"ate": None, "att": score, "atc": 1 - score, "ato": score * (1 - score)}[estimand]
+    truth = np.average(1 + 2 * data["x"], weights=tilt)
+    names = ["overlap"] if estimand == "ato" else ["propensity", "entropy", "full", "subclass"]
+    for name in names:
+        effect = adjust(name, data, estimand=estimand).effect("y")
+        assert effect.estimand == estimand and effect.estimate == approx(truth, abs=0.08), name
+
+
+def test_overlap_weights_balance_every_mean_exactly():
+    assert adjust("overlap", cohort()).balance(levels=True)["smd_after"].abs().max() < 1e-7
+
+
+def test_the_standardised_difference_suits_the_estimand():
+    data = cohort().assign(x=lambda d: d["x"] * (1 + d["a"]))
+    arms = data.groupby("a")["x"]
+    scales = {"att": arms.std()[1], "atc": arms.std()[0], "ate": arms.var().mean() ** 0.5}
+    for estimand, scale in scales.items():
+        table = adjust("propensity", data, estimand=estimand).balance()
+        assert table.loc["x", "smd_before"] == approx(arms.mean().diff()[1] / scale)
+
+
+def test_trimming_fits_the_score_again_on_those_who_are_kept():
+    data = cohort(1000, 0, -1.5)
+    kept = adjust("propensity", data).propensity.between(0.1, 0.9)
+    trimmed, plain = adjust("propensity", data, trim=0.1), adjust("propensity", data[kept])
+    assert (
+        trimmed.weights[kept].to_numpy() == approx(plain.weights)
+        and not trimmed.weights[~kept].any()
+    )
+    assert trimmed.effect("y").se == approx(plain.effect("y").se)
+    assert f"{(~kept).sum()} rows with scores outside 0.1 to 0.9" in repr(trimmed.effect("y"))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_entropy_weights_reach_the_moments_in_any_units(seed):
+    rng = np.random.default_rng(seed)
+    data = cohort(4000, seed).assign(
+        x=lambda d: d["x"] * 10.0 ** rng.integers(-6, 7) + 100 * rng.normal() * (seed > 6)
+    )
+    data = with_codes(data.assign(same=0.1, twin=2 * data["z"]), vocabulary=[12, 70][seed % 2])
+    estimand = ["att", "atc", "ate"][seed % 3]
+    names = [*COVARIATES, "same", "twin", "codes"]
+    w = dm.weight(data, "a", names, method="entropy", estimand=estimand, moments=2)
+    assert w.balance(levels=True)["smd_after"].abs().max() < 1e-5
+    assert dm.balance(data.assign(square=data["z"] ** 2), "a", "square", w.weights).iloc[
+        0, 1
+    ] == approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "named"),
+    [
+        ({"z": lambda d: d["z"] + 9 * d["a"]}, {}, "'z'"),
+        (
+            {"region": lambda d: d["region"].mask(d["a"] * (d.index < 40) == 1, "island")},
+            {},
+            "'region=island'",
+        ),
+        ({"z": lambda d: d["z"] * (1 + 9 * d["a"]) / 50}, {"moments": 2}, r"'z\^2'"),
+        (
+            {"z": lambda d: d["z"] * (1 + 9 * d["a"]) / 50},
+            {"model": "x + I(z**2)"},
+            r"'I\(z \*\* 2\)'",
+        ),
+    ],
+)
+def test_balance_out_of_reach_is_refused_by_name(change, options, named):
+    with pytest.raises(ValueError, match=f"cannot balance {named}") as refusal:
+        adjust("entropy", cohort().assign(**change), estimand="att", **options)
+    assert "'x'" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_entropy_balancing_refuses_only_what_a_linear_programme_cannot_do(seed):
+    data = cohort(40, seed, 0).assign(x=lambda d: d["x"] + d["a"] / 2)
+    x, treated = data[["x", "z", "y"]].to_numpy(), data["a"] == 1
+    controls = np.vstack([x[~treated].T, np.ones((~treated).sum())])
+    possible = optimize.linprog(controls[-1], A_eq=controls, b_eq=[*x[treated].mean(0), 1]).success
+    with nullcontext() if possible else pytest.raises(ValueError, match="cannot balance"):
+        w = dm.weight(data, "a", ["x", "z", "y"], method="entropy", estimand="att")
+        assert w.balance()["smd_after"].abs().max() < 1e-5
+
+
+def test_a_category_that_the_treated_lack_gets_no_weight():
+    data = cohort().assign(
+        region=lambda d: d["region"].mask((d["a"] == 0) & (d.index < 40), "moor")
+    )
+    w = adjust("entropy", data, estimand="att")
+    assert w.weights[data["region"] == "moor"].sum() < 1e-6 and 0 < w.effect("y").se < 0.3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "overlap", "estimand": "att"}, "method='overlap', estimand must be"),
+        ({"estimand": "ato"}, "estimand must be"),
+        ({"trim": 0.5}, "trim must be"),
+        ({"trim": 0.499}, "leaves no rows"),
+        ({"moments": 2}, "moments is for"),
+        ({"method": "entropy", "trim": 0.1}, "takes no trim"),
+    ],
+)
+def test_bad_arguments(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        dm.weight(cohort(), "a", COVARIATES, **options)
+
+
+@every_adjustment
+def test_the_adjusted_rows_give_the_effect_and_both_plots_draw(name):
+    made = adjust(name, cohort(800))
+    rows = made.adjusted()
+    assert list(rows) == [*made.data, "weight", "subclass"] and (rows["weight"] > 0).all()
+    fitted = smf.wls("y ~ a", rows, weights=rows["weight"]).fit()
+    assert made.effect("y").estimate == approx(fitted.params["a"])
+    if made.subclass is not None:
+        assert (rows.groupby("subclass")["a"].nunique() == 2).all()
+    shares = [patch.get_data().values.sum() for patch in dm.plots.overlap(made).patches]
+    assert shares == approx([100, 100, -100, -100])
+    ax = dm.plots.love({name: made, "other": adjust("overlap", made.data)})
+    drawn = sorted(ax.collections[1].get_offsets()[:, 0])
+    assert len(ax.collections) == 3 and drawn == approx(sorted(made.balance()["smd_after"].abs()))
+
+
+def test_the_adjusted_rows_never_overwrite_a_column():
+    made = adjust("propensity", cohort().assign(weight=70.0))
+    with pytest.raises(ValueError, match="already has a column 'weight'"):
+        made.adjusted()
+    assert made.adjusted(weight="w")["weight"].eq(70).all()
+
+
+@pytest.mark.parametrize("name", ["propensity", "entropy", "full"])
+def test_rows_with_unknown_outcomes_are_left_out_before_weighting(name):
+    data = cohort(800).assign(
+        y=lambda d: d["y"].mask((d["x"] > 0) & (d["a"] == 0) & (d.index % 2 == 0))
+    )
+    with pytest.raises(ValueError, match="'y' is missing in"):
+        adjust(name, data).effect("y")
+    expected = adjust(name, data.dropna()).effect("y").estimate
+    assert adjust(name, data).effect("y", missing="drop").estimate == approx(expected)
+
+
+def test_the_untreated_have_the_colour_of_controls():
+    assert dm.plots.colour("Untreated") == dm.plots.colour("Controls") != dm.plots.colour("Treated")
+
+
+MODELS = {"outcome_model": "a * smoker + x + z + region", "treatment_model": "x + z + smoker"}
+ESTIMATORS = {
+    "tmle": MODELS,
+    "aipw": MODELS,
+    "gcomp": dict([*MODELS.items()][:1]),
+    "ipw": dict([*MODELS.items()][1:]),
+}
+
+
+def subgroups(name, data, by="smoker"):
+    if name in ESTIMATORS:
+        return getattr(dm, name)(data, "y", "a", COVARIATES, **ESTIMATORS[name]).subgroups(by=by)
+    return adjust(name, data).subgroups("y", by=by)
+
+
+@pytest.mark.parametrize("name", [*ADJUSTMENTS, *ESTIMATORS])
+def test_subgroups_find_a_known_difference(name):
+    found = subgroups(name, cohort(8000).assign(y=lambda d: d["y"] + d["a"] * d["smoker"]))
+    assert found.tidy()["smoker"].tolist() == [False, True] and found.p_value < 0.001
+    assert found.tidy()["estimate"].tolist() == approx([1, 2], abs=0.25)
+
+
+@pytest.mark.parametrize("name", ["pairs", "full", "propensity", "entropy", "tmle", "ipw"])
+def test_the_interaction_test_keeps_its_level(name):
+    found = [subgroups(name, cohort(900, seed), "region") for seed in range(100)]
+    p_values = [each.p_value for each in found]
+    assert (
+        np.mean(np.less(p_values, 0.05)) <= 0.1 and stats.kstest(p_values, "uniform").pvalue > 0.001
+    )
+    assert errors((each.effects["west"] for each in found), 1).coverage >= 0.9
+
+
+def test_the_interaction_test_equals_a_regressions():
+    data = cohort(600)
+    ours = dm.weight(data, "a", "x", model="1").subgroups("y", "region", small_sample=False)
+    theirs = smf.ols("y ~ a * region", data).fit(cov_type="HC0").wald_test_terms(scalar=True)
+    assert ours.p_value == approx(float(theirs.table.loc["a:region", "pvalue"]))
+
+
+@pytest.mark.parametrize(
+    ("by", "cause"),
+    [
+        ("x", "must have 2 to 50 values"),
+        ("a", "is the treatment"),
+        ("ward", "Where 'ward' is 'new'"),
+    ],
+)
+def test_bad_subgroups(by, cause):
+    data = cohort().assign(ward=lambda d: np.where((d["a"] == 1) & (d.index < 30), "new", "old"))
+    for name in ("pairs", "propensity", "tmle"):
+        with pytest.raises(ValueError, match=cause):
+            subgroups(name, data, by)
