@@ -49,7 +49,7 @@ def test_full_matching_spreads_tied_units_evenly():
     data = cohort(3000)
     m = dm.match(data, "a", ["smoker", "region"], method="full")
     cells = m.weights[data["a"] == 0].groupby([data["smoker"], data["region"]])
-    assert m.pairs["distance"].max() == 0 and (cells.max() / cells.min()).max() <= 2
+    assert m.pairs["distance"].max() == 0 and (cells.max() / cells.min()).max() == approx(2)
 
 
 def test_sorting_does_not_change_a_full_matching():
