@@ -20,9 +20,10 @@ from .summaries import Emphasis, stress_lagging_levels, summarise
 from .units import Units
 
 # What a squared distance and a squared number of uses cost, on the scale of the summaries.
-_DISTANCE, _REUSE = 0.5, 0.1
+_DISTANCE, _REUSE = 0.5, 0.15
 _SEARCHES, _SWEEPS = 3, 3  # more of either gains little
-_TOLERANCE = 0.15  # an imbalance below this share of a standard error is small
+_FEW = 100  # with a smaller arm than this, the means get more weight
+_TOLERANCE = 0.1  # an imbalance below this share of a standard error is small
 _BLOCK = 10_000  # with more units than this in both arms, pairs are sought within random blocks
 
 
@@ -37,7 +38,7 @@ class _Plan:
 
 
 _USUAL = _Plan(
-    Emphasis(means=2, squares=1, products=1, quantiles=1, score=1, differences=1),
+    Emphasis(means=2, squares=1, products=1.5, quantiles=1, score=1, differences=1.5),
     candidates=32,
     pool=8000,
     jitter=1e-3,
@@ -68,7 +69,7 @@ def balanced_pairs(
     if replace is not None:
         return search.pairs(replace), replace
     tolerance = _TOLERANCE * np.sqrt(2 / wanted[available > 0].sum())
-    if np.any((wanted > available) & (available > 0)) or search.shortage() > tolerance:
+    if np.any((wanted > available) & (available > 0)) or search.shortage() > 2 * tolerance:
         return search.pairs(reuse=True), True
     distinct, score = search.pairs(reuse=False), search.confounding()
 
@@ -94,7 +95,9 @@ class _Search:
         self.plan = plan = _WIDE if replace is False and len(varying) > _WIDE_COVARIATES else _USUAL
         latent = points - points.mean(axis=0, dtype=float)
         latent = (latent / (np.sqrt(latent.var(axis=0).sum()) or 1)).astype(np.float32)
-        self.summaries = summarise(self.comparison, latent, plan.emphasis)
+        boost = max(1, _FEW / min(units.treated.sum(), (~units.treated).sum()))
+        emphasis = dataclasses.replace(plan.emphasis, means=plan.emphasis.means * boost)
+        self.summaries = summarise(self.comparison, latent, emphasis)
         self.latent = latent * _DISTANCE**0.5
         self.jitter = (units.tie_breaker / 2**64 * plan.jitter).astype(np.float32)
         self.treated = units.shuffled(units.treated & (units.sizes()[1] > 0)[units.strata])
