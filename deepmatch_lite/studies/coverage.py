@@ -19,6 +19,7 @@ from ..inference.effect import Effect
 from ..matching.deepmatch import deepmatch
 from ..matching.match import match
 from ..weighting.weight import weight
+from .recording import Cell
 
 COVARIATES = ["age", "severity", "smoker", "income"]
 _SCORE = " + ".join(COVARIATES)
@@ -264,3 +265,19 @@ def coverage_cell(scenario: str, analysis: str, studies: int, seed: int) -> pd.D
         "coverage": runs["covered"].mean(),
     }
     return pd.DataFrame(columns).reset_index()
+
+
+def cells() -> list[Cell]:
+    """Return the recorded table's cells. Slow analyses, and large studies, get fewer repeats."""
+    repeats = {"learners": 150, "g-computation, learners": 40}
+    return [
+        {
+            "scenario": name,
+            "analysis": analysis,
+            "studies": repeats.get(analysis, 500) // (3 if scenario.rows > 10_000 else 1),
+            "seed": 5001 + number,
+        }
+        for number, (name, scenario) in enumerate(SCENARIOS.items())
+        for analysis in ANALYSES
+        if analysis != "g-computation, learners" or scenario.rows <= 1000
+    ]

@@ -60,6 +60,7 @@ def double_robustness(seed: int) -> pd.DataFrame:
     """Analyse one `exercise_study` in the nine ways of the lecture's bias figure.
 
     The Super Learner rows share one set of models, and its g-computation has no standard error.
+    The standard errors are the lecture's, with no small-sample correction.
 
     Examples
     --------
@@ -72,7 +73,7 @@ def double_robustness(seed: int) -> pd.DataFrame:
     plug_in = (predicted["initial_treated"] - predicted["initial_control"]).mean()
     arms = [_weighted_mean(data["Y"], predicted["weight"] * (data["A"] == a)) for a in (0, 1)]
     rows = [
-        ("TMLE", "Super Learner", *_numbers(fit.effect())),
+        ("TMLE", "Super Learner", *_numbers(fit.effect(small_sample=False))),
         ("g-computation", "Super Learner", plug_in, np.nan),
         ("IPW", "Super Learner", arms[1][0] - arms[0][0], np.hypot(arms[0][1], arms[1][1])),
     ]
@@ -83,12 +84,14 @@ def double_robustness(seed: int) -> pd.DataFrame:
             else gcomp(*roles, outcome_model=q)
         )
         for each in (tmle(*roles, outcome_model=q, treatment_model=g), single):
-            rows.append((each.method, models, *_numbers(each.effect())))
+            rows.append((each.method, models, *_numbers(each.effect(small_sample=False))))
     return pd.DataFrame(rows, columns=["method", "models", "estimate", "se"])
 
 
 def tmle_coverage(seed: int) -> pd.DataFrame:
     """Analyse one `curved_study` by the default TMLE, and by TMLE on main-terms GLMs.
+
+    The standard errors are the plain ones, from the influence curve.
 
     Examples
     --------
@@ -101,7 +104,10 @@ def tmle_coverage(seed: int) -> pd.DataFrame:
         "Super Learner": tmle(*roles, seed=seed),
         "main terms": tmle(*roles, outcome_model=f"A + {terms}", treatment_model=terms),
     }
-    rows = [(k, *_numbers(f.effect()), f.predictions["influence"].mean()) for k, f in fits.items()]
+    rows = [
+        (k, *_numbers(f.effect(small_sample=False)), f.predictions["influence"].mean())
+        for k, f in fits.items()
+    ]
     return pd.DataFrame(rows, columns=["models", "estimate", "se", "mean_influence"])
 
 
