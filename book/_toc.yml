@@ -42,6 +42,7 @@ parts:
       - file: reviewers
       - file: api
       - file: methods
+      - file: intervals
       - file: nis
       - file: performance
       - file: contributing

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import coverage_tables
 import nbformat
 import yaml
 
@@ -54,6 +55,7 @@ def main(
         files[Path("notebooks", path.name)] = chapter(found)
     for name in ("speed.csv", "chapters.csv"):
         files[Path(name)] = (BOOK.parent / "data/results" / name).read_bytes()
+    files |= coverage_tables.pages(BOOK.parent / "data/results/coverage.csv")
     config = yaml.safe_load(files[Path("_config.yml")])
     config["repository"]["url"] = os.environ.get("REPOSITORY_URL") or config["repository"]["url"]
     if MATHJAX.exists():  # conda installs it, and then the maths needs no network

@@ -97,7 +97,7 @@ def test_rosenbaum_bounds_keep_one_pair_for_a_reused_control():
 
 
 def survey(seed, kind):
-    """A sample whose chance of inclusion depends on a cause of the outcome, on treatment, or both."""
+    """A sample whose inclusion depends on a cause of the outcome, on treatment, or on both."""
     data, rng = cohort(20_000, seed, -1.5), np.random.default_rng([seed, 1])
     rich = rng.random(len(data)) < 0.3
     data["y"] += 2 * rich + data["a"] * (data["x"] > 0)

@@ -281,3 +281,15 @@ def cells() -> list[Cell]:
         for analysis in ANALYSES
         if analysis != "g-computation, learners" or scenario.rows <= 1000
     ]
+
+
+def misses(table: pd.DataFrame) -> pd.DataFrame:
+    """Mark the recorded rows whose coverage is too low, or whose standard error is too large.
+
+    Coverage is too low when it is under 92% by more than 1.96 Monte Carlo errors, and a standard
+    error too large when its mean is over 1.35 times the estimates' spread.
+    """
+    margin = 1.96 * np.sqrt(0.92 * 0.08 / (table["studies"] - table["refused"]))
+    return pd.DataFrame(
+        {"low": table["coverage"] < 0.92 - margin, "wide": table["se"] > 1.35 * table["spread"]}
+    )

@@ -3,7 +3,7 @@ arguments <- commandArgs(trailingOnly = TRUE)
 job <- arguments[1]
 d <- data.table::fread(arguments[2], data.table = FALSE)
 covariates <- setdiff(names(d), c("A", "Y"))
-package <- if (job == "matchit") "MatchIt" else "tmle"
+package <- switch(job, matchit = , full = "MatchIt", raking = "survey", "tmle")
 suppressMessages(library(package, character.only = TRUE))
 learners <- c("SL.glm", "SL.glmnet", "SL.ranger")
 set.seed(0)
@@ -13,6 +13,13 @@ seconds <- system.time(result <- switch(job,
     kept <- matchit(reformulate(covariates, "A"), data = d)$weights > 0
     mean(d$Y[kept & d$A == 1]) - mean(d$Y[kept & d$A == 0])
   },
+  full = matchit(reformulate(covariates, "A"), data = d, method = "full"),
+  raking = {
+    controls <- svydesign(~1, weights = ~1, data = d[d$A == 0, ])
+    totals <- c(`(Intercept)` = 1, colMeans(d[d$A == 1, covariates])) * sum(d$A == 0)
+    raked <- calibrate(controls, reformulate(covariates), totals, calfun = "raking")
+    mean(d$Y[d$A == 1]) - weighted.mean(d$Y[d$A == 0], weights(raked))
+  },
   tmle = tmle(d$Y, d$A, d[covariates], family = "binomial", cvQinit = FALSE, evalATT = FALSE,
               Qform = reformulate(c("A", covariates), "Y"),
               gform = reformulate(covariates, "A"))$estimates$ATE$psi,
@@ -20,6 +27,10 @@ seconds <- system.time(result <- switch(job,
                        Q.SL.library = learners, g.SL.library = learners)
 ))[["elapsed"]]
 
+if (job == "full") {  # the total distance within the groups
+  groups <- split(data.frame(score = result$distance, A = d$A), result$subclass)
+  result <- sum(sapply(groups, \(g) sum(abs(outer(g$score[g$A == 1], g$score[g$A == 0], "-")))))
+}
 if (job == "super_learner") {
   held_out <- data.table::fread(arguments[3], data.table = FALSE)
   inputs <- c("A", covariates)

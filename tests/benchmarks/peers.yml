@@ -9,8 +9,12 @@ dependencies:
   - r-data.table
   - r-glmnet
   - r-matchit
+  - r-optmatch
   - r-ranger
   - r-superlearner
+  - r-survey
   - r-tmle
   - pip:
       - doubleml
+      - ebal
+      - empirical-calibration

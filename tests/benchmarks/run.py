@@ -71,12 +71,35 @@ def against(job, ours, theirs, what="estimates"):
 
 def psm():
     def analyse(data, covariates):
-        return dm.match(data, "A", covariates).effect("Y").estimate
+        matchit = {"replace": False, "order": "largest"}
+        return dm.match(data, "A", covariates, **matchit).effect("Y").estimate
 
     for rows, width in SIZES:
         data, covariates, path = table(rows, width)
         ours = timed(lambda data=data, covariates=covariates: analyse(data, covariates))
         yield against(f"PSM, {rows:,} x {width}", ours, peer("peers.R", "matchit", path))
+
+
+def full_matching():
+    data, covariates, path = table(5000, 10)
+    ours = timed(lambda: dm.match(data, "A", covariates, method="full").pairs["distance"].sum())
+    theirs = peer("peers.R", "full", path)
+    yield against("Full matching, 5,000 x 10", ours, theirs, "total distances")
+    data, covariates, _ = table(1_000_000, 20)
+    full, _ = timed(lambda: dm.match(data, "A", covariates, method="full"))
+    pairs, _ = timed(lambda: dm.match(data, "A", covariates, replace=False))
+    yield "Full matching, 1,000,000 x 20", "our 1:1 matching", full, pairs, "both fit the score"
+
+
+def entropy():
+    data, covariates, path = table(1_000_000, 50)
+    seconds, made = timed(
+        lambda: dm.weight(data, "A", covariates, method="entropy", estimand="att")
+    )
+    job, ours = "Entropy balancing, 1,000,000 x 50", (seconds, made.effect("Y").estimate)
+    for name in ("ebal", "empirical-calibration"):
+        yield against(job, ours, peer("peer_entropy.py", name, path))
+    yield against(job, ours, peer("peers.R", "raking", path))
 
 
 def tmle():
@@ -219,6 +242,8 @@ def start_up():
 def main(chosen):
     everything = (
         psm,
+        full_matching,
+        entropy,
         latent,
         autoencoder,
         hospital.encoder,
