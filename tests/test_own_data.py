@@ -209,11 +209,10 @@ def test_every_treated_row_is_kept_when_controls_are_short():
     assert matched.unmatched.empty and matched.replace and "with replacement" in how
 
 
-def test_a_large_table_is_balanced_in_blocks(monkeypatch):
-    monkeypatch.setattr(report.analysis, "BLOCK_ROWS", 1000)
+def test_a_large_table_is_balanced():
     study = prepare(patients(30_000), "exposed", "died")
     matched, how = match_study(study)
-    assert "random blocks" in how and matched.unmatched.empty and not matched.replace
+    assert "without replacement" in how and matched.unmatched.empty and not matched.replace
     assert matched.balance()["smd_after"].abs().max() < 0.02
     effect = matched.effect("died")
     assert effect.ci[0] < 0 < effect.ci[1]

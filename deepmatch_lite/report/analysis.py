@@ -16,13 +16,9 @@ from ..estimators.super_learner import SuperLearner
 from ..inference.effect import Effect
 from ..matching.match import match
 from ..matching.result import Match
-from .columns import is_numeric, unused
+from .columns import is_numeric
 from .roles import PreparedTable
 
-#: Balanced matching searches blocks of about this many rows, so its time grows only in proportion.
-BLOCK_ROWS = 20_000
-#: A table with fewer treated x rows than this for each block is quick enough with fewer blocks.
-_BLOCK_WORK = 50_000_000
 LARGE_ROWS = 150_000
 
 
@@ -37,20 +33,12 @@ def match_study(study: PreparedTable, seed: int = 0) -> tuple[Match, str]:
     >>> matched.replace, len(matched.unmatched)
     (True, 0)
     """
-    data, arm = study.data, study.data[study.treatment]
-
-    block, how = None, ""
-    if (blocks := min(len(data) // BLOCK_ROWS, int(arm.sum()) * len(data) // _BLOCK_WORK)) > 1:
-        # Dealt in turn within each arm, so that every block has the whole table's share of treated.
-        shuffled, block = arm.sample(frac=1, random_state=seed), unused("block", data)
-        data = data.assign(**{block: shuffled.groupby(shuffled).cumcount() % blocks})
-        how = f" To save time, pairs were sought within {blocks} random blocks."
-    options: dict[str, Any] = {"exact": block, "design": study.design, "seed": seed}
-    matched = match(data, study.treatment, study.covariates, method="balanced", **options)
+    options: dict[str, Any] = {"method": "balanced", "design": study.design, "seed": seed}
+    matched = match(study.data, study.treatment, study.covariates, **options)
     reuse = "without replacement"
     if matched.replace:
         reuse = "with replacement, since distinct controls would have left the arms unlike"
-    return matched, f"Treated rows were matched 1:1 by balanced matching, {reuse}.{how}"
+    return matched, f"Treated rows were matched 1:1 by balanced matching, {reuse}."
 
 
 def fit_tmle(study: PreparedTable, seed: int = 0) -> Fit:

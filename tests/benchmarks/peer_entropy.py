@@ -1,4 +1,4 @@
-"""Time a peer's entropy balancing, and print its name, the seconds and the effect on the treated."""
+"""Time a peer's entropy balancing, and print its name, the seconds and the ATT."""
 
 import sys
 import time
