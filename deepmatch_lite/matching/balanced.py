@@ -24,6 +24,7 @@ _DISTANCE, _REUSE = 0.5, 0.15
 _SEARCHES, _SWEEPS = 3, 3  # more of either gains little
 _FEW = 100  # with a smaller arm than this, the means get more weight
 _TOLERANCE = 0.1  # an imbalance below this share of a standard error is small
+_SAMPLE = 20_000  # this many of each arm are enough to find the directions of confounding
 _BLOCK = 10_000  # with more units than this in both arms, pairs are sought within random blocks
 
 
@@ -93,11 +94,12 @@ class _Search:
         self.comparison = Comparison(encoded, units.treated)
         varying = np.unique(self.comparison.owner[self.comparison.high > self.comparison.low])
         self.plan = plan = _WIDE if replace is False and len(varying) > _WIDE_COVARIATES else _USUAL
+        self.samples = [units.shuffled(arm)[:_SAMPLE] for arm in (units.treated, ~units.treated)]
         latent = points - points.mean(axis=0, dtype=float)
         latent = (latent / (np.sqrt(latent.var(axis=0).sum()) or 1)).astype(np.float32)
         boost = max(1, _FEW / min(units.treated.sum(), (~units.treated).sum()))
         emphasis = dataclasses.replace(plan.emphasis, means=plan.emphasis.means * boost)
-        self.summaries = summarise(self.comparison, latent, emphasis)
+        self.summaries = summarise(self.comparison, latent, emphasis, np.concatenate(self.samples))
         self.latent = latent * _DISTANCE**0.5
         self.jitter = (units.tie_breaker / 2**64 * plan.jitter).astype(np.float32)
         self.treated = units.shuffled(units.treated & (units.sizes()[1] > 0)[units.strata])
@@ -142,9 +144,8 @@ class _Search:
 
     def confounding(self) -> np.ndarray:
         """Project every row's summaries on the difference between the arms' means, in SDs."""
-        arms = [self.units.shuffled(arm) for arm in (self.units.treated, ~self.units.treated)]
-        # Equal numbers of both, by repeating the smaller arm; a block's worth fixes the direction.
-        size = min(max(map(len, arms)), _BLOCK)
+        arms = self.samples
+        size = max(map(len, arms))  # the smaller arm is repeated to make up the numbers
         difference = residual_of(self.summaries, *(np.resize(arm, size) for arm in arms))
         prices = prices_of(self.summaries, difference, np.arange(len(self.points)))
         projected = (prices - self.summaries.norms).astype(float)

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..core.encoding import Matrix
-from ..core.propensity import fit_propensity, logit_of
+from ..core.propensity import fit_propensity
 from ..inference.balance import Comparison
 from .search.swaps import Summaries, fill_norms
 
@@ -34,10 +33,13 @@ class Emphasis:
     code_counts: float = 0.1  # the lengths of lists of codes
 
 
-def summarise(comparison: Comparison, latent: np.ndarray, emphasis: Emphasis) -> Summaries:
+def summarise(
+    comparison: Comparison, latent: np.ndarray, emphasis: Emphasis, sample: np.ndarray
+) -> Summaries:
     """Summarise the rows. `latent` is centred and has a total variance of 1.
 
-    If the propensity score is balanced, it is the last dense summary.
+    If the propensity score is balanced, it is fitted to the rows of `sample`, in that order, and
+    is the last dense summary.
     """
     encoded, (one, zero) = comparison.encoded, comparison.before
     rows, width = encoded.numeric.shape
@@ -59,8 +61,10 @@ def summarise(comparison: Comparison, latent: np.ndarray, emphasis: Emphasis) ->
     weights *= emphasis.means
     member_weights = weights[width:].astype(np.float32)
 
-    axes = np.linalg.eigh((latent.T @ latent).astype(float))[1][:, -_PRODUCT_DIMENSIONS:]
-    principal = latent @ axes.astype(np.float32)
+    principal = latent
+    if latent.shape[1] > _PRODUCT_DIMENSIONS:
+        axes = np.linalg.eigh(np.cov(latent[sample].T))[1][:, -_PRODUCT_DIMENSIONS:]
+        principal = latent @ axes.astype(np.float32)
     # Damped, products grow only like a row's distance from the centre, which limits outliers.
     damping = (2 * emphasis.products / (1 + np.square(principal).sum(axis=1))) ** 0.25
     bags = [k for k, covariate in enumerate(encoded.covariates) if covariate.kind == "codes"]
@@ -79,12 +83,16 @@ def summarise(comparison: Comparison, latent: np.ndarray, emphasis: Emphasis) ->
         fourth += share[part] @ np.square(np.square(block))
     if emphasis.score:
         # Small gaps in many covariates add up to bias if all point the way of confounding.
-        x: Matrix = dense[:, :width]
-        if len(member_weights):
-            blocks = [sparse.csr_array(x), encoded.indicators * member_weights**0.5]
-            x = sparse.hstack(blocks, format="csr")
+        numbers, root = dense[:, :width], member_weights**0.5
+        x = sparse.hstack(
+            [sparse.csr_array(numbers[sample]), encoded.indicators[sample] * root], format="csr"
+        )
         # With this penalty, the prior variance of the logit is 1.
-        logit = logit_of(fit_propensity(x, comparison.treated, ridge=emphasis.means))
+        fit = fit_propensity(x, comparison.treated[sample], ridge=emphasis.means)
+        assert fit.glm is not None
+        slopes = fit.glm.coefficients[1:]
+        logit = np.einsum("ij,j->i", numbers, slopes[:width])
+        logit += encoded.indicators @ (root * slopes[width:])
         dense[:, -1] = _standardised(logit) * emphasis.score**0.5
     squares = np.zeros(dense.shape[1], np.float32)
     # For a normal column, the variance of the square is two thirds of the fourth moment.
