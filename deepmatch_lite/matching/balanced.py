@@ -21,8 +21,8 @@ from .units import Units
 
 # What a squared distance and a squared number of uses cost, on the scale of the summaries.
 _DISTANCE, _REUSE = 0.5, 0.15
-_SEARCHES, _SWEEPS = 3, 3  # more of either gains little
-_FEW = 100  # with a smaller arm than this, the means get more weight
+_SEARCHES, _SWEEPS = 3, 3  # searches for candidates, and passes over the pairs after each
+_FEW = 100  # in a smaller arm, quantiles are mostly noise, so weight moves to the means
 _TOLERANCE = 0.1  # an imbalance below this share of a standard error is small
 _SAMPLE = 20_000  # this many of each arm are enough to find the directions of confounding
 _BLOCK = 10_000  # with more units than this in both arms, pairs are sought within random blocks
@@ -38,8 +38,9 @@ class _Plan:
     jitter: float  # a random coordinate of this size gives identical units different candidates
 
 
+# Chosen on simulations, the plasmode's development exposures and ACIC 2016's first replicate.
 _USUAL = _Plan(
-    Emphasis(means=2, squares=1, products=1.5, quantiles=1, score=1, differences=1.5),
+    Emphasis(means=2, squares=1, products=1.5, quantiles=3, score=1, differences=1.5),
     candidates=32,
     pool=8000,
     jitter=1e-3,
@@ -70,6 +71,7 @@ def balanced_pairs(
     if replace is not None:
         return search.pairs(replace), replace
     tolerance = _TOLERANCE * np.sqrt(2 / wanted[available > 0].sum())
+    # The shortage is a quick, rough measure, so it settles only the clear cases.
     if np.any((wanted > available) & (available > 0)) or search.shortage() > 2 * tolerance:
         return search.pairs(reuse=True), True
     distinct, score = search.pairs(reuse=False), search.confounding()
@@ -98,7 +100,8 @@ class _Search:
         latent = points - points.mean(axis=0, dtype=float)
         latent = (latent / (np.sqrt(latent.var(axis=0).sum()) or 1)).astype(np.float32)
         boost = max(1, _FEW / min(units.treated.sum(), (~units.treated).sum()))
-        emphasis = dataclasses.replace(plan.emphasis, means=plan.emphasis.means * boost)
+        means, quantiles = plan.emphasis.means * boost, plan.emphasis.quantiles / boost
+        emphasis = dataclasses.replace(plan.emphasis, means=means, quantiles=quantiles)
         self.summaries = summarise(self.comparison, latent, emphasis, np.concatenate(self.samples))
         self.latent = latent * _DISTANCE**0.5
         self.jitter = (units.tie_breaker / 2**64 * plan.jitter).astype(np.float32)

@@ -14,7 +14,7 @@ from ..inference.balance import Comparison
 from .search.swaps import Summaries, fill_norms
 
 _PRODUCT_DIMENSIONS = 64  # the work grows with the square of this
-_BINS = 16  # steps and hinges are placed at these quantiles of the treated
+_BINS = 32  # steps and hinges are placed at these quantiles of the treated
 _VARIANCE_FLOOR = 0.003  # keeps thousands of rare indicators from outweighing the rest
 _BLOCK_ROWS = 1024  # a block of this size stays in the processor's cache
 
