@@ -140,31 +140,37 @@ class Plasmode:
         }
         data, x = pd.concat([cohort, pd.DataFrame(deaths)], axis=1), _columns(cohort)
 
+        def greedy(order: str = "largest", **options: Any) -> Match:
+            """Match as the comparators usually are run: in MatchIt's order, without reuse."""
+            return match(data, "treated", order=order, replace=False, **options)
+
         def on_score(columns: Any, ridge: float) -> Match:
             logit = logit_of(fit_propensity(columns, treated, ridge=ridge))
-            return match(data, "treated", distance=logit)
+            return greedy(distance=logit)
 
         blind: dict[str, Callable[[], Match]] = {
-            "random": lambda: match(data, "treated", distance="random", seed=seed),
-            "expert PSM": lambda: match(data, "treated", self.expert, distance="logit", seed=seed),
+            "random": lambda: greedy("data", distance="random", seed=seed),
+            "expert PSM": lambda: greedy(covariates=self.expert, distance="logit", seed=seed),
             "penalised PSM": lambda: on_score(x, best_ridge(x, treated)),
             "lightly penalised PSM": lambda: on_score(x, _LIGHT),
+            "balanced, SVD": lambda: match(
+                data, "treated", COVARIATES, method="balanced", seed=seed
+            ),
         }
         for name, encoder in encoders.items():
             points = encoder.transform(data[COVARIATES])
 
             def latent(variant: str, points: np.ndarray = points) -> Match:
-                return deepmatch(
-                    data, "treated", COVARIATES, variant=variant, encoder=points, seed=seed
-                )
+                options: dict[str, Any] = {"encoder": points, "replace": False, "seed": seed}
+                return deepmatch(data, "treated", COVARIATES, variant=variant, **options)
 
             blind[f"DeepMatch{name}"] = lambda latent=latent: latent("paper")  # type: ignore[misc]
             blind[f"latent PSM{name}"] = lambda points=points: on_score(points.astype(float), 0)  # type: ignore[misc]
             blind[f"balanced{name}"] = lambda latent=latent: latent("balanced")  # type: ignore[misc]
 
         def of_pairs(m: Match, model: str, outcome: str) -> tuple[float, Effect]:
-            arms = risks[model][m.weights > 0].groupby(m.treated).mean()
-            return arms[True] / arms[False], m.effect(outcome, "risk_ratio")
+            one, zero = (risks[model][m.pairs[arm]].mean() for arm in ("treated", "control"))
+            return one / zero, m.effect(outcome, "risk_ratio")
 
         def high_dimensional(model: str, outcome: str) -> tuple[float, Effect]:
             chosen = 3 + bross_ranking(x[:, 3:], treated, data[outcome].to_numpy())[:_HDPS_CODES]
