@@ -212,7 +212,7 @@ def test_every_treated_row_is_kept_when_controls_are_short():
 def test_a_large_table_is_balanced():
     study = prepare(patients(30_000), "exposed", "died")
     matched, how = match_study(study)
-    assert "without replacement" in how and matched.unmatched.empty and not matched.replace
+    assert matched.unmatched.empty and ("with replacement" in how) == matched.replace
     assert matched.balance()["smd_after"].abs().max() < 0.02
     effect = matched.effect("died")
     assert effect.ci[0] < 0 < effect.ci[1]

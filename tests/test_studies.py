@@ -9,6 +9,7 @@ from scipy import stats
 
 import deepmatch_lite as dm
 from conftest import ROOT, shared_folder
+from deepmatch_lite.core.encoding import encode
 from deepmatch_lite.studies import (
     CAROTID,
     DESIGN,
@@ -122,11 +123,14 @@ def test_absent_clusters_count_as_in_a_marked_domain():
 
 def test_a_hidden_confounder_biases_the_estimate_and_trips_the_negative_control():
     for hidden in (0, 0.8):
-        found = dm.studies.analyse(
-            CAROTID, dm.nis.simulate(60_000, 5, CAROTID, 1.5, hidden), methods=["curated PSM"]
-        )
+        studies = (dm.nis.simulate(60_000, seed, CAROTID, 1.5, hidden) for seed in (5, 6))
+        found = [dm.studies.analyse(CAROTID, each, methods=["curated PSM"]) for each in studies]
         for table, truth in {"effects": 1.5, "weekend": 1}.items():
-            low, high = found[table].loc["curated PSM", ["ci_low", "ci_high"]]
+            limits = np.log(
+                [each[table].loc["curated PSM", ["ci_low", "ci_high"]] for each in found]
+            )
+            margin = np.linalg.norm(np.diff(limits)) / 4  # of the 95% interval of the two pooled
+            low, high = np.exp(limits.mean() + np.array([-margin, margin]))
             assert low > truth if hidden else low < truth < high
 
 
@@ -149,9 +153,7 @@ def test_the_papers_loss_is_the_sum_of_each_columns_mean():
     )
     encoder = dm.Autoencoder(3, 8, epochs=1, loss="columns").fit(table)
     network = encoder.network_.eval()
-    (batch,) = encoder._rows(dm.covariates.encode(table, encoder.covariates_)).batches(
-        np.arange(40), 40
-    )
+    (batch,) = encoder._rows(encode(table, encoder.covariates_)).batches(np.arange(40), 40)
 
     def plain():
         hidden = network.decoder(network.encode(batch))

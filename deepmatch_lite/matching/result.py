@@ -258,7 +258,7 @@ class Match(Adjustment):
         for arm, label in {"treated": "Treated", "control": "Controls"}.items():
             total, kept, _, effective = sizes.loc[arm]
             facts[f"{label} matched"] = f"{kept:,.0f} of {total:,.0f}"
-            if effective < kept - 1e-6:
+            if effective < 0.99 * kept:
                 facts[f"Effective {label.lower()}"] = f"{effective:,.0f}"
         if self._pairs is not None:
             facts |= {"First to choose": self.order} if self.order else {}
