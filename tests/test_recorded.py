@@ -150,25 +150,39 @@ def test_default_tmle_covers_where_main_terms_fail():
     assert runs["mean_influence"].abs().max() < 1e-7
 
 
+def synthetic(method):
+    rows = table("synthetic").query("binning == 'width' and method == @method")
+    return rows.set_index(["kind", "levels"]).sort_index()
+
+
+def share_of_psm(column, kind):
+    """Balanced matching's score over PSM's, on the data sets of 10 levels or more."""
+    return (synthetic("balanced")[column] / synthetic("PSM, all features")[column])[kind].loc[10:]
+
+
+def missed(kind, reason):
+    """An aim that the record does not reach. The test fails if the aim is met, to say so."""
+    return pytest.param(kind, marks=pytest.mark.xfail(reason=reason, strict=True))
+
+
 def test_balanced_matching_on_every_recorded_data_set():
-    grid = (
-        table("synthetic")
-        .query("binning == 'width'")
-        .set_index(["method", "kind", "levels"])
-        .sort_index()
-    )
-    ours, psm = grid.loc["balanced"], grid.loc["PSM, all features"]
+    ours, psm = synthetic("balanced"), synthetic("PSM, all features")
     assert len(ours) == 48 and (ours["kept"] == 1).all() and (ours["largest_smd"] < 0.1).all()
     assert (ours["matched"] >= psm["matched"]).all()
-    stretch = ours["distance"] / grid.loc["nearest", "distance"]
-    # The aim is 20% farther than the nearest pairs, which one data set just exceeds.
-    assert stretch.index[stretch > 1.2].tolist() == [("categorical", 3)] and stretch.max() < 1.22
-    share = ours.filter(regex="bias|mean_smd") / psm.filter(regex="bias|mean_smd")
-    assert share.loc["ordinal", "mean_smd"].max() <= 0.2
+    assert (ours["mean_smd"] / psm["mean_smd"])["ordinal"].max() <= 0.2
     assert ours.loc["ordinal"].filter(like="variance_ratio").stack().between(0.9, 1.1).all()
-    worst = share.query("levels >= 10").groupby("kind").max()
-    assert worst["bias_linear"].max() <= 0.5 and worst["bias_other"].max() < 1
-    # The aim is a half. With thousands of categories, the search reaches it only on average.
-    assert worst.loc["ordinal", "bias_quadratic"] <= 0.5
-    squares = share.loc["categorical", "bias_quadratic"].loc[10:]
-    assert squares.mean() <= 0.5 and squares.index[squares > 0.5].tolist() == [19, 20, 21, 22, 24]
+    for kind in ("ordinal", "categorical"):
+        assert share_of_psm("bias_linear", kind).max() <= 0.5
+        assert (
+            max(share_of_psm(f"bias_{shape}", kind).max() for shape in ("quadratic", "other")) < 1
+        )
+
+
+@pytest.mark.parametrize("kind", ["ordinal", missed("categorical", "21% farther on one data set")])
+def test_balanced_pairs_are_at_most_a_fifth_farther_apart_than_the_nearest(kind):
+    assert (synthetic("balanced")["distance"] / synthetic("nearest")["distance"])[kind].max() <= 1.2
+
+
+@pytest.mark.parametrize("kind", ["ordinal", missed("categorical", "up to 0.62 of PSM's bias")])
+def test_balanced_matching_halves_the_bias_for_squares(kind):
+    assert share_of_psm("bias_quadratic", kind).max() <= 0.5

@@ -267,9 +267,21 @@ def coverage_cell(scenario: str, analysis: str, studies: int, seed: int) -> pd.D
     return pd.DataFrame(columns).reset_index()
 
 
+#: G-computation with learners refits them for every resample, so it runs in these scenarios only.
+_BOOTSTRAPPED = (
+    "5% treated",
+    "70% treated",
+    "100 rows",
+    "5 clusters",
+    "2% risk, difference",
+    "skewed outcome, 200 rows",
+    "sampled by both",
+)
+
+
 def cells() -> list[Cell]:
     """Return the recorded table's cells. Slow analyses, and large studies, get fewer repeats."""
-    repeats = {"learners": 150, "g-computation, learners": 40}
+    repeats = {"learners": 100, "g-computation, learners": 40}
     return [
         {
             "scenario": name,
@@ -279,7 +291,7 @@ def cells() -> list[Cell]:
         }
         for number, (name, scenario) in enumerate(SCENARIOS.items())
         for analysis in ANALYSES
-        if analysis != "g-computation, learners" or scenario.rows <= 1000
+        if analysis != "g-computation, learners" or name in _BOOTSTRAPPED
     ]
 
 
