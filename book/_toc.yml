@@ -34,7 +34,11 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/18_replication_report
+  - caption: VI. Your own study
+    numbered: 1
+    chapters:
       - file: notebooks/19_your_own_data
+      - file: notebooks/20_weights_strata_subgroups
   - caption: Reference
     chapters:
       - file: notation
