@@ -228,3 +228,15 @@ def test_bad_subgroups(by, cause):
     for name in ("pairs", "propensity", "tmle"):
         with pytest.raises(ValueError, match=cause):
             subgroups(name, data, by)
+
+
+@pytest.mark.parametrize("small_sample", [True, False])
+@pytest.mark.parametrize("options", [{"replace": False}, {"method": "full"}])
+def test_subgroups_of_a_column_that_was_matched_exactly(options, small_sample):
+    m = dm.match(cohort(600), "a", COVARIATES, exact="region", **options)
+    found = m.subgroups("y", "region", small_sample=small_sample)
+    # No set spans two levels, so the levels are independent but for the shared score.
+    table = found.tidy()
+    precision = table["se"] ** -2
+    spread = precision @ (table["estimate"] - np.average(table["estimate"], weights=precision)) ** 2
+    assert found.p_value == approx(stats.chi2.sf(spread, 2), abs=0.05 if small_sample else 1e-9)

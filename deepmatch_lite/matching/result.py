@@ -226,25 +226,36 @@ class Match(Adjustment):
         line = source._linearise(y, adjust, small_sample, modelled and not as_given)
         by_set = not designed and (distinct or (as_given and self._kind == "full"))
         if by_set:
-            sample = Sample(np.ones(len(y)), np.ones(len(y), bool), self._set_numbers(small_sample))
+            numbers, places = self._set_numbers(small_sample)
+            sample = Sample(np.ones(len(y)), np.ones(len(y), bool), numbers)
         means = ArmMeans.from_influence(
             outcome, y, line.means, line.influence, line.shares, sample, small_sample
         )
+        if by_set:  # subgroups are compared set by set, so a set has the same row in each
+            deviations = np.zeros((len(places), 2))
+            deviations[places] = means.deviations
+            means = dataclasses.replace(means, deviations=deviations)
         if small_sample or designed:
             return dataclasses.replace(means, bias=line.bias)
         if not by_set:
             return with_hc3(means, line)
         return means if means.binary and adjust else with_regression_freedom(means, line)
 
-    def _set_numbers(self, singles: bool) -> np.ndarray:
-        """Number the matched sets from 0. Other rows are `singles`, or else join the first set."""
+    def _set_numbers(self, singles: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Number the matched sets from 0, and mark which of all the sets have a number.
+
+        With `singles`, every set has one, and so has each unmatched row. Otherwise only the sets
+        with weight do, and other rows join the first.
+        """
         assert self._subclass is not None
-        kept = self._weights > 0
+        kept, unmatched = self._weights > 0, self._subclass < 0
         used = np.bincount(self._subclass[kept], minlength=self._subclass.max() + 1) > 0
         if used.sum() < 2:
             raise ValueError("An effect needs at least two matched sets; there is one.")
-        others = used.sum() - 1 + np.cumsum(~kept) if singles else 0
-        return np.where(kept, (np.cumsum(used) - 1)[self._subclass], others)
+        if not singles:
+            return np.where(kept, (np.cumsum(used) - 1)[self._subclass], 0), used
+        numbers = np.where(unmatched, len(used) - 1 + np.cumsum(unmatched), self._subclass)
+        return numbers, np.ones(numbers.max() + 1, dtype=bool)
 
     def _keeps_sets_whole(self, within: np.ndarray) -> bool:
         if (pairs := self._pairs) is not None:
