@@ -240,3 +240,15 @@ def test_subgroups_of_a_column_that_was_matched_exactly(options, small_sample):
     precision = table["se"] ** -2
     spread = precision @ (table["estimate"] - np.average(table["estimate"], weights=precision)) ** 2
     assert found.p_value == approx(stats.chi2.sf(spread, 2), abs=0.05 if small_sample else 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_levels_that_the_model_forces_to_agree_are_not_tested(seed):
+    data = cohort(300, seed).assign(west=lambda d: d["region"] == "west")
+    plain, varying = (
+        dm.gcomp(data, "y", "a", ["x", "west"], outcome_model=model)
+        for model in ("a + x + west", "a * west + x")
+    )
+    assert plain.subgroups("region").p_value == 1
+    three, two = (varying.subgroups(by, small_sample=False).p_value for by in ("region", "west"))
+    assert three == approx(two)

@@ -10,7 +10,6 @@ from scipy import special
 
 from ..core.checks import column
 from ..core.display import Summarised
-from ..core.linalg import whitener
 from .effect import Effect, format_number, format_p_value
 from .means import ArmMeans
 
@@ -92,7 +91,10 @@ def compare_subgroups(
     np.fill_diagonal(covariance, [effect.se**2 for effect in effects.values()])
     estimates = np.array([effect.distance_from_null for effect in effects.values()])
     contrasts = np.diff(np.eye(len(levels)), axis=0)
-    whitened = contrasts @ estimates @ whitener(contrasts @ covariance @ contrasts.T)
+    # A model may force some levels to agree. Their contrasts hold only rounding error.
+    variances, directions = np.linalg.eigh(contrasts @ covariance @ contrasts.T)
+    free = variances > 1e-12 * covariance.max()
+    whitened = contrasts @ estimates @ directions[:, free] / variances[free] ** 0.5
     statistic, count = whitened @ whitened, max(len(whitened), 1)
     df = min(effect.df for effect in effects.values())
     p_value = (
