@@ -252,3 +252,15 @@ def test_levels_that_the_model_forces_to_agree_are_not_tested(seed):
     assert plain.subgroups("region").p_value == 1
     three, two = (varying.subgroups(by, small_sample=False).p_value for by in ("region", "west"))
     assert three == approx(two)
+
+
+def test_subgroups_are_the_levels_inside_the_domain():
+    data = cohort().assign(east=lambda d: d["region"] != "west")
+    found = adjust("propensity", data).subgroups("y", "region", design=dm.Design(domain="east"))
+    assert list(found.effects) == ["north", "south"]
+
+
+def test_a_level_that_lacks_an_arm_is_not_blamed_on_a_covariate():
+    data = cohort().assign(ward=lambda d: np.where((d["a"] == 1) & (d.index < 30), "new", "old"))
+    with pytest.raises(ValueError, match="'new': No control unit is left"):
+        adjust("propensity", data).subgroups("y", "ward", covariates="x")

@@ -20,7 +20,7 @@ from .cohort import Cohort
 from .design import Design, Sample
 from .effect import Effect
 from .estimands import in_target
-from .means import ArmMeans
+from .means import ArmMeans, arm_shares
 from .subgroups import Subgroups, compare_subgroups
 from .weighted_means import (
     Linearised,
@@ -196,11 +196,13 @@ class Adjustment(Summarised):
         ready, sample = self._prepared(outcome, design, missing)
 
         def estimate(rows: np.ndarray) -> tuple[ArmMeans, Effect]:
-            part = dataclasses.replace(ready, _within=rows & ready._inside)
+            within = ready._inside.copy()
+            within[ready._inside] = rows
+            part = dataclasses.replace(ready, _within=within)
             return part._estimate(outcome, measure, covariates, sample, small_sample)
 
         taken = {"treatment": self._cohort.treatment, "outcome": outcome}
-        return compare_subgroups(ready._cohort.data, by, taken, estimate)
+        return compare_subgroups(ready._cohort.data[ready._inside], by, taken, estimate)
 
     @property
     def _inside(self) -> np.ndarray:
@@ -303,6 +305,7 @@ class Adjustment(Summarised):
         treated, target = cohort.treated, self._target()
         if adjust:
             weights, target = weights * self._inside, target * self._inside
+            arm_shares(weights, treated)  # refuses an empty arm
             rows, described = np.flatnonzero(weights), describe(cohort.data, adjust)
             data = cohort.data.iloc[rows]
             x = with_first_column(treated[rows], encode(data, described).matrix())
