@@ -264,3 +264,13 @@ def test_a_level_that_lacks_an_arm_is_not_blamed_on_a_covariate():
     data = cohort().assign(ward=lambda d: np.where((d["a"] == 1) & (d.index < 30), "new", "old"))
     with pytest.raises(ValueError, match="'new': No control unit is left"):
         adjust("propensity", data).subgroups("y", "ward", covariates="x")
+
+
+@pytest.mark.parametrize("name", ["pairs", "propensity"])
+def test_a_second_design_cannot_drop_the_sampling_weights(name):
+    data = cohort().assign(w=lambda d: 1 + 3 * d["smoker"], ward=lambda d: d.index % 20)
+    made = adjust(name, data, design=dm.Design(weights="w"))
+    with pytest.raises(ValueError, match="this design has none"):
+        made.effect("y", design=dm.Design(cluster="ward"))
+    both = made.effect("y", design=dm.Design(weights="w", cluster="ward"))
+    assert both.estimate == made.effect("y").estimate

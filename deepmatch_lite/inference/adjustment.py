@@ -230,6 +230,11 @@ class Adjustment(Summarised):
         ready, sample = self, cohort.sample
         if design is not None and design != cohort.design:
             sample = Sample.read(cohort.table, design)
+            if design.weights is None and np.ptp(cohort.weights) > 0:
+                raise ValueError(
+                    "The adjustment was made with sampling weights, and this design has none. "
+                    "Name them in this design too, or make the adjustment without them."
+                )
             ratios = sample.weights[cohort.sample.domain] / cohort.weights
             if np.ptp(ratios) > 1e-9 * ratios.max():
                 ready = self._with_sampling_weights(design.weights)
