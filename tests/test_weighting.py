@@ -9,6 +9,7 @@ from helpers import COVARIATES, cohort, errors, with_codes
 from pytest import approx
 from scipy import optimize, stats
 from scipy.special import expit
+from sklearn.neighbors import KNeighborsClassifier
 
 import deepmatch_lite as dm
 
@@ -274,3 +275,11 @@ def test_a_second_design_cannot_drop_the_sampling_weights(name):
         made.effect("y", design=dm.Design(cluster="ward"))
     both = made.effect("y", design=dm.Design(weights="w", cluster="ward"))
     assert both.estimate == made.effect("y").estimate
+
+
+@pytest.mark.filterwarnings("ignore:Positivity fails")
+@pytest.mark.parametrize("estimand", ["ate", "att", "atc"])
+def test_a_learners_score_of_0_or_1_does_not_give_one_row_all_the_weight(estimand):
+    w = adjust("propensity", cohort(600), estimand=estimand, model=KNeighborsClassifier(4))
+    assert w.tidy()["effective"].min() > 30 and w.effect("y").se < 1
+    assert any("truncated" in note for note in w.notes)

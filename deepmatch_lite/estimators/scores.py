@@ -84,15 +84,18 @@ def _check_counterparts(problem: Problem, truncated: np.ndarray) -> None:
         )
 
 
+def default_floors(arms: np.ndarray) -> tuple[float, float]:
+    """Return the default least chance for (control, treated), given a column that marks each."""
+    # R tmle's bound can exceed a rare arm's typical score, and would then erase its weights.
+    counts = np.array([np.count_nonzero(arm) for arm in arms.T])
+    floors = np.minimum(5 / np.sqrt(counts.sum()) / np.log(counts.sum()), counts / len(arms) / 5)
+    return float(floors[0]), float(floors[1])
+
+
 def _floors(bounds: Any, arms: np.ndarray) -> tuple[float, float]:
     """Return the least chance allowed for (control, treated)."""
     if bounds is None:
-        # R tmle's bound can exceed a rare arm's typical score, and would then erase its weights.
-        counts = np.array([np.count_nonzero(arm) for arm in arms.T])
-        floors = np.minimum(
-            5 / np.sqrt(counts.sum()) / np.log(counts.sum()), counts / len(arms) / 5
-        )
-        return float(floors[0]), float(floors[1])
+        return default_floors(arms)
     try:
         low, high = (bounds, 1 - float(bounds)) if np.ndim(bounds) == 0 else bounds
         if 0 <= low < high <= 1:

@@ -13,6 +13,7 @@ from ..core.encoding import Matrix, column_labels
 from ..core.linalg import gram
 from ..core.positivity import PositivityError
 from ..core.regression import MAX_COLUMNS
+from ..estimators.scores import default_floors
 from ..inference.adjustment import Adjustment
 from ..inference.cohort import Cohort
 from ..inference.design import Design
@@ -52,8 +53,9 @@ def weight(
     estimand
         ``"ate"``, the default, ``"att"`` or ``"atc"``. Overlap weights have their own, ``"ato"``.
     model
-        The propensity model, as in `match`. For entropy balancing, a formula's right side gives
-        the terms to balance, in place of the covariates themselves.
+        The propensity model, as in `match`. A learner's scores get the default bounds of `ipw`.
+        For entropy balancing, a formula's right side gives the terms to balance, in place of the
+        covariates themselves.
     trim
         Leaves out the rows whose score is below `trim` or above 1 - `trim`, and fits the score
         again on the rest. The effect then applies to those. Crump and others (2009) suggest 0.1.
@@ -104,6 +106,16 @@ def _by_score(
             f"{np.sum(~kept):,} rows with scores outside {trim:g} to {1 - trim:g} are trimmed.",
         )
     score = fitted.predictions[0].clip(1e-12, 1 - 1e-12)
+    if fitted.glm is None and estimand != "ato":
+        # A forest can give a treated unit a score of 0, and so all of its arm's weight.
+        control, treated = default_floors(np.column_stack([~cohort.treated, cohort.treated]))
+        floors = np.where(
+            cohort.treated, treated * (estimand != "att"), control * (estimand != "atc")
+        )
+        bounded = np.where(cohort.treated, np.maximum(score, floors), np.minimum(score, 1 - floors))
+        if count := np.count_nonzero(kept & (bounded != score)):
+            remarks += (f"The learner's scores of {count:,} rows were truncated, as in dm.ipw.",)
+        score = bounded
     return Adjustment(
         method="overlap weighting" if estimand == "ato" else "propensity score weighting",
         estimand=estimand,
