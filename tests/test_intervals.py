@@ -155,3 +155,10 @@ def test_results_survive_pickling():
         dm.weight(data, "a", COVARIATES, method="entropy"),
     ):
         assert pickle.loads(pickle.dumps(made)).effect("y") == made.effect("y")
+
+
+def test_a_subgroup_may_be_absent_from_some_resamples():
+    data = cohort(200).assign(first=lambda d: d.groupby("a").cumcount() < 2)
+    options = {"outcome_model": DecisionTreeRegressor(max_depth=4), "bootstrap": 40}
+    found = dm.gcomp(data, "y", "a", "x", estimand="att", **options).subgroups("first")
+    assert 0 < found.p_value < 1 and (found.tidy()["se"] > 0).all()

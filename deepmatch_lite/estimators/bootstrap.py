@@ -32,7 +32,9 @@ def solve_by_bootstrap(
     if key not in kept:
         kept[key] = _draws(problem, target, repeats)
     sample = problem.cohort.sample
-    deviations = (kept[key] - kept[key].mean(axis=0)) / (len(kept[key]) - 1) ** 0.5
+    usable = ~np.isnan(kept[key][:, :1])
+    centred = np.where(usable, kept[key] - np.nanmean(kept[key], axis=0), 0)
+    deviations = centred / (usable.sum() - 1) ** 0.5
     if sample.lonely == "average" and (strata := sample.cluster_strata()) is not None:
         deviations /= np.mean(np.bincount(strata) > 1) ** 0.5
 
@@ -66,6 +68,7 @@ def _draws(problem: Problem, target: np.ndarray, repeats: int) -> np.ndarray:
                 copies[units] = rng.choice([0, 2])
         rows = np.repeat(np.arange(len(inside)), copies[inside])
         if not problem.arms[rows].any(axis=0).all() or not target[rows].any():
+            draws.append(np.full(2, np.nan))  # keeps the subgroups' draws side by side
             continue
         versions, y = [x[rows] for x in outcome.versions], outcome.target[rows]
         weights = (problem.weights * factor[inside])[rows]
