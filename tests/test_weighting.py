@@ -283,3 +283,17 @@ def test_a_learners_score_of_0_or_1_does_not_give_one_row_all_the_weight(estiman
     w = adjust("propensity", cohort(600), estimand=estimand, model=KNeighborsClassifier(4))
     assert w.tidy()["effective"].min() > 30 and w.effect("y").se < 1
     assert any("truncated" in note for note in w.notes)
+
+
+def test_the_plots_take_what_a_reader_has_or_say_what_they_need():
+    ax = dm.plots.forest(subgroups("overlap", cohort()))
+    assert [each.get_text() for each in ax.get_yticklabels()] == ["smoker = False", "smoker = True"]
+    for wrong in ({}, adjust("overlap", cohort()).effect("y")):
+        with pytest.raises(ValueError, match="needs an adjustment or a balance table"):
+            dm.plots.love(wrong)
+
+
+def test_covariates_may_be_an_index_of_names():
+    m = adjust("pairs", cohort())
+    with pytest.raises(ValueError, match="is for a plain difference"):
+        m.effect("y", covariates=m.data.columns[:2], variance="abadie_imbens")

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..core.checks import Names, check_choice, check_roles
+from ..core.checks import Names, as_names, check_choice, check_roles
 from ..inference.adjustment import Adjustment, check_droppable
 from ..inference.design import Design, Sample
 from ..inference.effect import Effect
@@ -128,7 +128,7 @@ class Match(Adjustment):
         if variance != "abadie_imbens":
             return effect
         designed = design is not None or self._cohort.design is not None
-        if measure != "difference" or covariates or designed or self._kind != "pairs":
+        if measure != "difference" or as_names(covariates) or designed or self._kind != "pairs":
             raise ValueError(
                 "variance='abadie_imbens' is for a plain difference in pairs, with no design."
             )

@@ -38,6 +38,8 @@ def love(
         }
     named = balance if isinstance(balance, Mapping) else {"After": balance}
     tables = {k: v.balance() if isinstance(v, Adjustment) else v for k, v in named.items()}
+    if not tables or not all(isinstance(table, pd.DataFrame) for table in tables.values()):
+        raise ValueError("A Love plot needs an adjustment or a balance table, or several by name.")
     before = next(iter(tables.values()))["smd_before"].abs()
     after = pd.DataFrame({name: table["smd_after"].abs() for name, table in tables.items()})
     shown = np.fmax(after.max(axis=1), before).nlargest(most).index

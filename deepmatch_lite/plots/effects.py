@@ -8,11 +8,12 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, NullLocator
 
 from ..inference.effect import Effect
+from ..inference.subgroups import Subgroups
 from .style import axes, colour, literal
 
 
 def forest(
-    effects: Mapping[str, Effect] | pd.DataFrame,
+    effects: Mapping[str, Effect] | Subgroups | pd.DataFrame,
     truth: float | None = None,
     label: str | None = None,
     ax: Axes | None = None,
@@ -22,8 +23,8 @@ def forest(
     Parameters
     ----------
     effects
-        Effects of one measure, by name. Or a table indexed by name, with the columns `estimate`,
-        `ci_low`, `ci_high` and `measure`, as from `Effect.tidy`.
+        Effects of one measure, by name or as `Subgroups`. Or a table indexed by name, with the
+        columns `estimate`, `ci_low`, `ci_high` and `measure`, as from `Effect.tidy`.
     truth
         A known value to mark with a dashed line.
     label
@@ -35,6 +36,8 @@ def forest(
     >>> dm.plots.forest({"PSM": m.effect("death", "risk_ratio")}).get_xscale()
     'log'
     """
+    if isinstance(effects, Subgroups):
+        effects = {f"{effects.by} = {level}": each for level, each in effects.effects.items()}
     if not isinstance(effects, pd.DataFrame):
         label = label or next((effect.label for effect in effects.values()), None)
         rows = {name: (e.estimate, *e.ci, e.measure) for name, e in effects.items()}
