@@ -234,13 +234,13 @@ def test_bad_subgroups(by, cause):
 @pytest.mark.parametrize("small_sample", [True, False])
 @pytest.mark.parametrize("options", [{"replace": False}, {"method": "full"}])
 def test_subgroups_of_a_column_that_was_matched_exactly(options, small_sample):
-    m = dm.match(cohort(600), "a", COVARIATES, exact="region", **options)
+    # No set spans two levels and no score is fitted, so the levels are independent.
+    m = dm.match(cohort(600), "a", COVARIATES, exact="region", distance="euclidean", **options)
     found = m.subgroups("y", "region", small_sample=small_sample)
-    # No set spans two levels, so the levels are independent but for the shared score.
     table = found.tidy()
     precision = table["se"] ** -2
     spread = precision @ (table["estimate"] - np.average(table["estimate"], weights=precision)) ** 2
-    assert found.p_value == approx(stats.chi2.sf(spread, 2), abs=0.05 if small_sample else 1e-9)
+    assert found.p_value == approx(stats.f.sf(spread / 2, 2, min(*table["df"], 1e9)))
 
 
 @pytest.mark.parametrize("seed", range(6))
