@@ -183,7 +183,8 @@ def _check_reached(
     # First blame any column whose target lies beyond all of its values. Failing that, a slight
     # penalty balances all that can be balanced, and what is left shows the culprits.
     low, high = (
-        v.toarray().ravel() if sparse.issparse(v) else v for v in (x.min(axis=0), x.max(axis=0))
+        v if isinstance(v, np.ndarray) else v.toarray().ravel()
+        for v in (x.min(axis=0), x.max(axis=0))
     )
     gaps = np.maximum(low - target, target - high) / variances**0.5
     if gaps.max() <= _TOLERANCE:
