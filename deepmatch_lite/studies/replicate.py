@@ -10,7 +10,7 @@ from joblib import parallel_config
 
 from ..core.checks import check_count
 from ..core.files import project_folder
-from . import coverage, simulations, verdicts
+from . import acic, coverage, simulations, verdicts
 from .clinical import licensed, runs
 from .recording import Cell, Job, record
 from .synthetic.benchmark import benchmark
@@ -67,6 +67,7 @@ def tables(
             partial(runs.plasmode_cell, folder=cache, device=device),
             [{"rank": k, "seed": 0} for k in range(1, 9)],
         ),
+        "acic": (acic.acic_cell, acic.cells()),
     }
 
 
