@@ -135,7 +135,7 @@ def test_balanced_on_code_lists():
 def test_balanced_on_small_real_tables(table, treatment, first):
     data = getattr(dm.datasets, table)()
     covariates = data.loc[:, first:].columns.drop("re78", errors="ignore")
-    m = dm.deepmatch(data, treatment, covariates, encoder=dm.Autoencoder(epochs=5))
+    m = dm.deepmatch(data, treatment, covariates, encoder=dm.Autoencoder(epochs=5), replace=False)
     assert m.unmatched.empty and not m.notes
     assert m.balance()["smd_after"].abs().max() < 0.03
     assert m.balance()["variance_ratio"].dropna().between(0.75, 1.33).all()
@@ -150,7 +150,7 @@ def test_balanced_does_not_depend_on_units():
 
 def test_with_scarce_controls_it_improves_and_reports_what_is_left():
     data = cohort(2000, intercept=-0.5)
-    m, nearest = deepmatch(data), deepmatch(data, variant="nearest")
+    m, nearest = deepmatch(data, replace=False), deepmatch(data, variant="nearest")
     assert np.linalg.norm(m.balance()["smd_after"]) < np.linalg.norm(nearest.balance()["smd_after"])
     assert f"x ({m.balance().loc['x', 'smd_after']:.2f})" in m.notes[0]
     assert "Balance was not reached" in repr(m.effect("y"))

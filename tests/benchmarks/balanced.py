@@ -13,7 +13,7 @@ from deepmatch_lite.matching.assign import assign
 from deepmatch_lite.matching.units import Units
 from deepmatch_lite.studies.plasmode import COVARIATES, DEVELOPMENT
 
-HIGHS_SECONDS = 120
+HIGHS_SECONDS = 30
 
 
 def timed(job, repeats=3):
@@ -40,34 +40,42 @@ def svd_route():
 
 
 def cardinality_matching(x, treated, tolerance):
-    """Keep as many of each arm as can have means within `tolerance` (Zubizarreta et al. 2014)."""
-    sign, limit = np.where(treated, 1.0, -1.0), tolerance * treated
+    """Find as many controls as there are treated, with every SMD within `tolerance`.
+
+    This is the largest balanced sample. Told that every treated unit can be kept, HiGHS finds it
+    far sooner than when it must also choose among the treated.
+    """
+    gaps = (x[~treated] - x[treated].mean(axis=0)) / x[treated].std(axis=0, ddof=1)
+    ones, size = np.ones(len(gaps)), treated.sum()
     constraints = [
-        LinearConstraint(sign, 0, 0),
-        LinearConstraint(np.vstack([x.T * sign - limit, -x.T * sign - limit]), ub=0),
+        LinearConstraint(ones, size, size),
+        LinearConstraint(gaps.T, -tolerance * size, tolerance * size),
     ]
+    options = {"time_limit": HIGHS_SECONDS}
     return milp(
-        -1.0 * treated,
-        integrality=np.ones(len(x)),
-        bounds=Bounds(0, 1),
-        constraints=constraints,
-        options={"time_limit": HIGHS_SECONDS},
+        0 * ones, integrality=ones, bounds=Bounds(0, 1), constraints=constraints, options=options
     )
 
 
-def cardinality():
-    rng = np.random.default_rng(0)
+def race(seed):
+    rng = np.random.default_rng(seed)
     x = rng.normal(size=(5000, 30))
     treated = rng.random(len(x)) < expit(x[:, :10].sum(axis=1) / 4 - 2)
     data = pd.DataFrame(x).add_prefix("x")
     roles = data.assign(A=treated), "A", list(data)
     ours, m = timed(lambda: dm.match(*roles, method="balanced", replace=False))
-    x, tolerance = x / x[treated].std(axis=0, ddof=1), largest_smd(m)
+    tolerance = largest_smd(m)
     theirs, found = timed(lambda: cardinality_matching(x, treated, tolerance), repeats=1)
-    kept = 0 if found.x is None else round(-found.fun)
-    check = f"every SMD within {tolerance:.4f}; {len(m.pairs)} and {kept} pairs"
-    check += "" if found.success else "; the peer was stopped at its time limit"
-    yield "Balanced matching, 5,000 x 30", "cardinality matching, HiGHS", ours, theirs, check
+    return ours, theirs, tolerance, found.success
+
+
+def cardinality():
+    """Give the median times over five tables."""
+    ours, theirs, tolerances, solved = zip(*map(race, range(5)), strict=True)
+    check = f"the peer is given our largest SMD, {np.median(tolerances):.3f}; "
+    check += f"it solved {sum(solved)} of {len(solved)}"
+    job = "Balanced matching, 5,000 x 30"
+    yield job, "cardinality matching, HiGHS", np.median(ours), np.median(theirs), check
 
 
 def exact_search():
