@@ -157,3 +157,50 @@ def test_only_the_domain_is_matched_and_counted():
     lost, treated = whole.data["smoker"][whole.unmatched.index].sum(), data.eval("a * smoker").sum()
     effect = whole.effect("y", design=dm.Design(domain="smoker"))
     assert 0 < lost < len(whole.unmatched) and f"{lost} of {treated} treated" in repr(effect)
+
+
+def test_dropping_unknown_outcomes_does_not_unbalance_the_arms():
+    def table(seed):  # controls go missing along a direction that the score does not see
+        data = cohort(2000, seed, -2)
+        lost = (data["a"] == 0) & (2 * data["x"] + 3 * data["z"] > 2) & (data.index % 4 > 0)
+        return data.assign(y=data["y"].mask(lost))
+
+    terms = "x + z + smoker + I(2 * x + 3 * z > 2)"
+    made = (dm.match(table(k), "a", COVARIATES, model=terms) for k in range(30))
+    found = errors((m.effect("y", missing="drop") for m in made), 1)
+    assert abs(found.bias) < 0.5 * found.spread and found.coverage >= 0.85
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "coarsened"}, {"method": "full", "exact": "site"}], ids=str
+)
+def test_what_is_matched_exactly_adds_nothing_to_the_standard_error(options):
+    def table(seed):
+        data = cohort(2000, seed, -0.5).assign(site=np.arange(2000) % 30)
+        data["x"], noise = (
+            data["x"].round().clip(-1, 1),
+            np.random.default_rng([seed, 1]).normal(size=2000),
+        )
+        by_site = data["site"] % 7 * ("exact" in options)
+        return data.assign(
+            y=data["a"]
+            + 5 * (data["x"] == 0) * data["smoker"] * (not by_site.any())
+            + by_site
+            + noise
+        )
+
+    made = (dm.match(table(k), "a", ["x", "smoker"], **options) for k in range(80))
+    found = errors((m.effect("y") for m in made), 1)
+    assert 0.8 < found.se / found.spread < 1.35 and found.coverage >= 0.9
+
+
+@pytest.mark.parametrize("adjust", [dm.match, dm.weight])
+def test_regression_adjustment_covers_when_the_effect_varies(adjust):
+    def effect(seed):
+        data = cohort(1000, seed, -0.5).assign(u=np.random.default_rng([seed, 1]).normal(size=1000))
+        data["y"] += 4 * data["a"] * data["u"]
+        names = [*COVARIATES, "u"]
+        return adjust(data, "a", names, estimand="att").effect("y", covariates=names)
+
+    found = errors(map(effect, range(150)), 1)
+    assert found.coverage >= 0.91 and found.se < 1.35 * found.spread

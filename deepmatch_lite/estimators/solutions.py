@@ -15,7 +15,7 @@ from ..core.nuisance import Nuisance
 from ..core.regression import fit_glm
 from ..inference.means import ArmMeans, arm_shares
 from ..inference.small_sample import undo_leverage
-from ..inference.weighted_means import allow_for_balance, weighted_means
+from ..inference.weighted_means import allow_for_balance, allow_for_imbalance, weighted_means
 from .problem import Problem
 from .scores import Scores
 
@@ -129,15 +129,18 @@ def solve_ipw(
     if not normalise:
         means, terms = y @ pull, pull * y[:, None]
         line = replace(line, means=means, terms=terms, influence=terms - target[:, None] * means)
-    if not known_scores and all(model.glm for model in problem.models.values()):
-        line = replace(line, influence=line.influence + scores.influence(problem, line.terms))
-    elif not known_scores and normalise and small_sample:
-        # A learner has no estimating equation, so its weights are judged by what they balance.
+    balanced = line
+    if not known_scores and normalise and small_sample:
         columns = svd_coordinates(problem.cohort.encoded, problem.seed).astype(float)
         columns = columns[(everyone > 0) | (whole_target > 0)]
-        line = allow_for_balance(
+        balanced = allow_for_balance(
             line, problem.treated, everyone, whole_target, columns, False, True
         )
+    if not known_scores and all(model.glm for model in problem.models.values()):
+        line = replace(line, influence=line.influence + scores.influence(problem, line.terms))
+        line = allow_for_imbalance(line, balanced)
+    else:  # a learner has no estimating equation, so its weights are judged by what they balance
+        line = balanced
     scaled = line.influence * (problem.sandwich_factor(small_sample) if normalise else 1)
     arms = problem.arm_means(line.means, scaled, pull, within, small_sample)
     return Solution(replace(arms, bias=line.bias), line.influence)

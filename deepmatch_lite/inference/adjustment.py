@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ from .weighted_means import (
     Linearised,
     adjusted_means,
     allow_for_balance,
+    allow_for_imbalance,
     allow_for_score,
     weighted_means,
 )
@@ -61,7 +62,8 @@ class Adjustment(Summarised):
     _repeat: Callable[[Cohort], Any]
     # Returns the columns that the weights balance, for the rows at some positions.
     _balanced: Callable[[np.ndarray], np.ndarray] | None = None
-    _balanced_exactly: bool = False
+    # Weights from a logistic score balance those columns only in expectation.
+    _balancing: Literal["closely", "exactly", "in expectation"] = "closely"
     _remarks: tuple[str, ...] = ()
     # The rows of a subgroup or a domain, to which effects and notes are limited.
     _within: np.ndarray | None = None
@@ -168,8 +170,9 @@ class Adjustment(Summarised):
             A survey design, if the adjustment was made without it. When its sampling weights
             differ between rows, the adjustment is first made again with them.
         missing
-            By default an unknown outcome is refused. ``"drop"`` leaves out each pair that has
-            one or, without pairs, makes the adjustment again on the rows whose outcome is known.
+            By default an unknown outcome is refused. ``"drop"`` makes the adjustment again on the
+            rows whose outcome is known. Pairs with an unknown outcome are simply left out, if that
+            hardly changes the balance.
         small_sample
             Whether to correct the variance, and use a t interval. False gives the plain formula
             that R's packages use, and a normal interval.
@@ -309,22 +312,33 @@ class Adjustment(Summarised):
         cohort, weights = self._cohort, self._weights
         treated, target = cohort.treated, self._target()
         if adjust:
-            weights, target = weights * self._inside, target * self._inside
-            arm_shares(weights, treated)  # refuses an empty arm
-            rows, described = np.flatnonzero(weights), describe(cohort.data, adjust)
-            data = cohort.data.iloc[rows]
-            x = with_first_column(treated[rows], encode(data, described).matrix())
-            check_identified(
-                x, weights[rows], np.eye(1, x.shape[1])[0], treated[rows], data, described
-            )
-            return adjusted_means(y, treated, weights, target, x, is_binary(y), small_sample)
-        line = weighted_means(y, treated, weights, self._within)
-        if allow_for_fitting and self._balanced is not None:
-            settings = self._columns, self._balanced_exactly, small_sample
-            line = allow_for_balance(line, treated, weights, target, *settings)
-        if allow_for_fitting and self._score is not None and self._score.glm is not None:
-            line = allow_for_score(line, self._score, self.estimand, treated)
-        return line
+            line = self._regress(y, adjust, small_sample)
+        else:
+            line = weighted_means(y, treated, weights, self._within)
+        if not allow_for_fitting:
+            return line
+        balanced, loosely = line, self._balancing == "in expectation"
+        if self._balanced is not None and (small_sample or not loosely):
+            settings = self._balancing == "exactly", small_sample and not adjust, self._cells()
+            balanced = allow_for_balance(line, treated, weights, target, self._columns, *settings)
+        if self._score is None or self._score.glm is None:
+            return balanced
+        fitted = allow_for_score(line if loosely else balanced, self._score, self.estimand, treated)
+        return allow_for_imbalance(fitted, balanced) if loosely else fitted
+
+    def _regress(self, y: np.ndarray, adjust: list[str], small_sample: bool) -> Linearised:
+        cohort, weights = self._cohort, self._weights * self._inside
+        arm_shares(weights, cohort.treated)  # refuses an empty arm
+        rows, described = np.flatnonzero(weights), describe(cohort.data, adjust)
+        data, treated = cohort.data.iloc[rows], cohort.treated[rows]
+        x = with_first_column(treated, encode(data, described).matrix())
+        check_identified(x, weights[rows], np.eye(1, x.shape[1])[0], treated, data, described)
+        target = self._target() * self._inside
+        return adjusted_means(y, cohort.treated, weights, target, x, is_binary(y), small_sample)
+
+    def _cells(self) -> list[np.ndarray]:
+        """Return ways to group the rows that are kept, each group being balanced as a whole."""
+        return []
 
     def _target(self) -> np.ndarray:
         """Return each row's weight in the population whose effect is estimated."""
@@ -344,6 +358,8 @@ class Adjustment(Summarised):
     def _overlap(self) -> tuple[np.ndarray, ...]:
         """Return what `plots.overlap` draws: a score, the arms, and weights before and after."""
         cohort = self._cohort
+        if self._score is None and not cohort.covariates:
+            raise ValueError("This match has no covariates; pass its score, treated and weights.")
         # A slight penalty lets the fit take any number of codes.
         score = self._score or fit_propensity(
             cohort.encoded.matrix(),

@@ -1,5 +1,6 @@
 """Two arms' weighted means, with influence values that allow for how the weights arose."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from .small_sample import undo_leverage
 
 #: A regression that only serves a standard error gets at most one column for this many rows.
 ROWS_PER_COLUMN = 10
+#: With fewer rows of an arm than this, a group's mean is mostly noise.
+_LEAST_CELL = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ def allow_for_balance(
     columns: np.ndarray,
     exactly: bool,
     small_sample: bool,
+    cells: Sequence[np.ndarray] = (),
 ) -> Linearised:
     """Take out of each arm's variance what the balanced `columns` explain.
 
@@ -58,6 +62,9 @@ def allow_for_balance(
     `exactly`, this is the sandwich of their estimating equations. Otherwise, what the regression
     predicts from the imbalance that is left is returned as `bias`, and a ridge penalty worth one
     row keeps that prediction from running wild where the arm has few rows.
+
+    Each of `cells` numbers groups of rows that the weights balance as wholes, such as exact strata.
+    A group's mean residual joins the prediction.
     """
     whole, target = arm_shares(weights, treated), target / target.sum()
     kept = np.flatnonzero((weights > 0) | (target > 0))  # `columns` has these rows only
@@ -80,6 +87,12 @@ def allow_for_balance(
         coefficients = inverse @ np.append(total, (emphasis * y) @ own - total * centre)
         predicted = x @ coefficients[1:]
         residuals = y - predicted[rows]
+        for cell in cells:
+            sizes = np.bincount(cell[rows], minlength=cell.max() + 1)
+            fitted = (sizes >= _LEAST_CELL) / np.maximum(sizes, 1)  # a member's share of its mean
+            means = np.bincount(cell[rows], residuals, len(sizes)) * fitted
+            residuals = (residuals - means[cell[rows]]) / np.sqrt(1 - fitted[cell[rows]])
+            predicted += means[cell]
         residuals -= share @ residuals
         if small_sample:
             hat = emphasis * quadratic_forms(own, inverse, centre)
@@ -104,6 +117,18 @@ def allow_for_score(
     return replace(known, influence=known.influence + through_score)
 
 
+def allow_for_imbalance(sandwich: Linearised, balanced: Linearised) -> Linearised:
+    """Add to a sandwich variance the squared error from any imbalance beyond what it expects.
+
+    When a sample lacks the rare units that would have the largest weights, the estimate is off,
+    the sandwich is too small, and the weighted arms differ. `balanced` measures that difference.
+    """
+    expected, residual = (np.sum(np.diff(line.influence) ** 2) for line in (sandwich, balanced))
+    squared = np.diff(balanced.bias).item() ** 2
+    excess = np.clip(1 - (expected - residual) / squared, 0, 1) if squared else 0
+    return replace(sandwich, bias=balanced.bias * excess**0.5)
+
+
 def adjusted_means(
     y: np.ndarray,
     treated: np.ndarray,
@@ -126,6 +151,8 @@ def adjusted_means(
     values, hat = by_arm(np.zeros(len(y)), treated), np.zeros(len(y))
     values[rows] = influence(model, x, y[rows], weights[rows], np.column_stack(gradients))
     hat[rows] = leverage(model, x, weights[rows])
+    if hat.sum() > len(rows) - 1.5:  # the leverages add up to the number of coefficients
+        raise ValueError(f"{len(rows):,} rows are too few to adjust for so many columns.")
     if small_sample:
         values = undo_leverage(values, hat[:, None], shares.sum(axis=1, keepdims=True))
     return Linearised(np.array(means), values, shares, values, np.zeros(2), hat)

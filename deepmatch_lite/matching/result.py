@@ -20,6 +20,10 @@ from .units import Units
 from .variance import abadie_imbens_variance, with_hc3, with_regression_freedom
 from .weights import final_weights
 
+#: Pairs with an unknown outcome are simply left out if that moves no covariate's difference by more
+#: than this many standard errors. Otherwise the other rows are matched again.
+_HARMLESS_SHIFT = 0.4
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Match(Adjustment):
@@ -155,7 +159,7 @@ class Match(Adjustment):
         ready = self._prepared(outcome, None, missing)[0]
         pairs, values = ready._pairs, ready._outcome(outcome)
         assert pairs is not None
-        order = np.lexsort((self._units.tie_breaker[pairs.treated], pairs.distance))
+        order = np.lexsort((ready._units.tie_breaker[pairs.treated], pairs.distance))
         pairs = pairs.where(order[np.unique(pairs.control[order], return_index=True)[1]])
         return rosenbaum_bounds(values[pairs.treated], values[pairs.control], gammas)
 
@@ -208,6 +212,12 @@ class Match(Adjustment):
         pairs = pairs.where(known)
         matched = np.add(*pairs.weights(len(unknown)))
         weights = final_weights(self._cohort, matched, self.estimand, self._balanced)
+        if self._cohort.covariates:
+            # Partners share a score, not their covariates, so losing pairs can unbalance the arms.
+            comparison = self._compare(None)
+            before, after = (comparison.smd(*comparison.arms(w)) for w in (self._weights, weights))
+            if np.abs(after - before).max() * (len(pairs.treated) / 2) ** 0.5 > _HARMLESS_SHIFT:
+                return super()._without(unknown, outcome, allowed)
         remarks = (*self._remarks, f"The outcome {loss}, which are left out.")
         return dataclasses.replace(self, _pairs=pairs, _weights=weights, _remarks=remarks)
 
@@ -240,6 +250,17 @@ class Match(Adjustment):
         if not by_set:
             return with_hc3(means, line)
         return means if means.binary and adjust else with_regression_freedom(means, line)
+
+    def _cells(self) -> list[np.ndarray]:
+        kept = self._weights > 0
+        strata, columns = self._units.strata[kept], self._columns
+        if self._kind == "coarsened" and self._subclass is not None:
+            return [self._subclass[kept]]
+        cells = [strata] if self._exact else []
+        if columns.shape[1]:  # units that tie on all that is matched are matched with each other
+            keys = (columns @ np.sqrt(np.arange(2, columns.shape[1] + 2))).astype(np.float32)
+            cells.append(pd.factorize(pd.factorize(keys)[0] + strata * len(keys))[0])
+        return cells
 
     def _set_numbers(self, singles: bool) -> tuple[np.ndarray, np.ndarray]:
         """Number the matched sets from 0, and mark which of all the sets have a number.

@@ -17,8 +17,6 @@ def with_hc3(means: ArmMeans, line: Linearised) -> ArmMeans:
 def with_regression_freedom(means: ArmMeans, line: Linearised) -> ArmMeans:
     """Add the factor (n - 1) / (n - k) that R's clustered sandwich gives a linear regression."""
     rows, terms = np.count_nonzero(line.shares), round(line.leverage.sum())
-    if rows <= terms:
-        raise ValueError(f"{rows:,} matched rows are too few to adjust for so many columns.")
     return replace(means, difference_factor=(rows - 1) / (rows - terms))
 
 

@@ -45,6 +45,8 @@ class Scenario:
     sampling
         What the chance of being sampled depends on: ``"predictor"`` (a cause of the outcome that
         is not a covariate), ``"treatment"``, or ``"both"``, with an interaction and with smoking.
+    confounding
+        Multiplies the logit.
     """
 
     rows: int = 1000
@@ -54,6 +56,7 @@ class Scenario:
     clusters: int = 0
     policy: bool = False
     sampling: str = ""
+    confounding: float = 1
 
     @property
     def design(self) -> Design | None:
@@ -129,8 +132,11 @@ class Scenario:
         age, smoker = rng.normal(size=rows), rng.random(rows) < 0.3
         severity = (rng.gamma(4, size=rows) - 4) / 2 + 0.3 * age
         income, frail = rng.uniform(-1.7, 1.7, rows), rng.random(rows) < 0.25
-        logit = share + (0.5 * age + 0.4 * severity + 0.7 * smoker - 0.35 * income) * (
-            not self.policy
+        logit = (
+            share
+            + (0.5 * age + 0.4 * severity + 0.7 * smoker - 0.35 * income)
+            * (not self.policy)
+            * self.confounding
         )
         linear = risk + 0.4 * age + 0.7 * severity + 0.5 * smoker + 0.3 * income
         linear += frail * bool(self.sampling)
@@ -153,6 +159,7 @@ SCENARIOS = {
     "skewed outcome": Scenario(outcome="skewed"),
     "skewed outcome, 200 rows": Scenario(200, outcome="skewed"),
     **{f"sampled by {k}": Scenario(sampling=k) for k in ("predictor", "treatment", "both")},
+    "strong confounding, 500 rows": Scenario(500, confounding=2),
 }
 
 Analysis = Callable[[pd.DataFrame, Scenario], dict[str, tuple[Effect, float]]]

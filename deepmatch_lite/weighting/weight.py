@@ -124,7 +124,9 @@ def _by_score(
         _score=fitted,
         _repeat=partial(_by_score, estimand=estimand, model=model, trim=trim, seed=seed),
         # A learner has no estimating equation, so its weights are judged by what they balance.
-        _balanced=partial(covariate_columns, cohort) if fitted.glm is None else None,
+        # Logistic overlap weights balance the model's columns exactly, and need no such check.
+        _balanced=None if fitted.glm and estimand == "ato" else partial(covariate_columns, cohort),
+        _balancing="in expectation" if fitted.glm else "closely",
         _remarks=remarks,
     )
 
@@ -147,7 +149,7 @@ def _by_entropy(cohort: Cohort, estimand: str, model: str | None, moments: int) 
         _weights=weights,
         _repeat=partial(_by_entropy, estimand=estimand, model=model, moments=moments),
         _balanced=x.__getitem__,
-        _balanced_exactly=True,
+        _balancing="exactly",
     )
 
 
