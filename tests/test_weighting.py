@@ -62,7 +62,8 @@ def test_trimming_fits_the_score_again_on_those_who_are_kept():
         and not trimmed.weights[~kept].any()
     )
     assert trimmed.effect("y").se == approx(plain.effect("y").se)
-    assert f"{(~kept).sum()} rows with scores outside 0.1 to 0.9" in repr(trimmed.effect("y"))
+    assert f"{(~kept).sum()} of the 1,000 units" in repr(trimmed.effect("y"))
+    assert "trimmed to scores of 0.1 to 0.9" in repr(trimmed)
 
 
 @pytest.mark.parametrize("seed", range(10))

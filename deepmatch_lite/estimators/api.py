@@ -202,6 +202,9 @@ def ipw(
 
     Parameters
     ----------
+    bounds
+        As in `tmle`, but by default a formula's scores are not bounded: IPW has no outcome model to
+        make up for the bias that this would cause.
     normalise
         Divide by each arm's total weight (Hajek's estimator), or else by the number of rows
         (Horvitz and Thompson's).
@@ -218,6 +221,8 @@ def ipw(
     """
     problem = Problem(data, outcome, treatment, covariates, estimand, design, folds, treated, seed)
     problem.settle_folds(treatment_model, "" if problem.known.all() else missing_model)
+    if bounds is None and isinstance(treatment_model, str):
+        bounds = 0
     scores = Scores.fit(problem, treatment_model, missing_model, bounds)
     solve = partial(solve_ipw, problem, scores, normalise, known_scores)
     return finish(problem, "IPW", solve, scores)

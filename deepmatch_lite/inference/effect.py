@@ -117,19 +117,21 @@ class Effect(Summarised):
         return pd.DataFrame([row])
 
     def _summary(self) -> tuple[str, dict[str, str], tuple[str, ...]]:
+        estimate, low, high = format_numbers(self.estimate, *self.ci)
         facts = {
-            self.label: format_number(self.estimate),
-            "95% interval": " to ".join(map(format_number, self.ci)),
+            self.label: estimate,
+            "95% interval": f"{low} to {high}",
             "p-value": format_p_value(self.p_value),
-            "Mean with treatment": format_number(self.mean_treated),
-            "Mean without": format_number(self.mean_control),
         }
+        means = format_numbers(self.mean_treated, self.mean_control)
+        facts["Mean with treatment"], facts["Mean without"] = means
         return f"{self.estimand.upper()} by {self.method}", facts, self.notes
 
 
-def format_number(value: float) -> str:
-    """Return three significant digits, or a whole number from 1,000 up."""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+def format_numbers(*values: float) -> list[str]:
+    """Return three significant digits each or, if the first is 100 or more, whole numbers."""
+    whole = abs(values[0]) >= 100
+    return [f"{v:z,.0f}" if whole or 1000 <= abs(v) < 1e9 else f"{v:.3g}" for v in values]
 
 
 def format_p_value(value: float) -> str:

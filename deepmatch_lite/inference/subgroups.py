@@ -10,7 +10,7 @@ from scipy import special
 
 from ..core.checks import column
 from ..core.display import Summarised
-from .effect import Effect, format_number, format_p_value
+from .effect import Effect, format_numbers, format_p_value
 from .means import ArmMeans
 
 #: The most levels. A column with more is a measurement or an id, and should be grouped first.
@@ -51,7 +51,7 @@ class Subgroups(Summarised):
     def _summary(self) -> tuple[str, dict[str, str], tuple[str, ...]]:
         facts, notes = {}, []
         for level, effect in self.effects.items():
-            estimate, low, high = map(format_number, (effect.estimate, *effect.ci))
+            estimate, low, high = format_numbers(effect.estimate, *effect.ci)
             facts[f"{self.by} = {level}"] = f"{estimate} ({low} to {high})"
             for note in effect.notes:
                 everywhere = all(note in other.notes for other in self.effects.values())

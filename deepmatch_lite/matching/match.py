@@ -119,7 +119,8 @@ def match(
     exact
         Columns on which matched units must agree.
     subclasses
-        The number of subclasses. By default it doubles from 6 until the scores are balanced.
+        The number of subclasses. By default it doubles from 6 until the scores are balanced, or
+        a subclass would hold under 4 of the target population.
     cutpoints
         For coarsening: a number of equal bins, or a dict that gives some numeric covariates a
         number or a list of edges. The default is Sturges's rule, as in MatchIt.

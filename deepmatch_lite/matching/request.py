@@ -17,7 +17,10 @@ from .subclasses import subclass_weights
 from .units import Units
 from .weights import balanced_columns, final_weights
 
-_REUSED = "Controls were reused, because distinct controls would have left the arms unlike."
+_REUSED = (
+    "Controls were reused, because distinct controls would have left a systematic gap between the "
+    "arms, or too many treated units without a partner."
+)
 
 
 @dataclass(frozen=True, eq=False)

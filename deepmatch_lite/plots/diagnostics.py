@@ -70,7 +70,7 @@ def love(
         ax.set_ylabel(f"The {len(shown)} least balanced of {len(after):,}")
     ax.grid(axis="y", color="#EEEEEE")
     ax.set_axisbelow(True)
-    ax.legend(loc="lower right", frameon=True, framealpha=0.95)
+    ax.legend(loc="best", frameon=True, framealpha=0.95)
     return ax
 
 

@@ -37,7 +37,7 @@ def match_study(study: PreparedTable, seed: int = 0) -> tuple[Match, str]:
     matched = match(study.data, study.treatment, study.covariates, **options)
     reuse = "without replacement"
     if matched.replace:
-        reuse = "with replacement, since distinct controls would have left the arms unlike"
+        reuse = "with replacement, since distinct controls would have left a gap between the arms"
     return matched, f"Treated rows were matched 1:1 by balanced matching, {reuse}."
 
 

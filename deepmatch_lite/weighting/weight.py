@@ -96,15 +96,14 @@ def _by_score(
 ) -> Adjustment:
     fitted = fit_score(cohort, model, "ato" if trim else estimand, seed)
     kept = np.ones(len(cohort.treated), dtype=bool)
+    method = "overlap weighting" if estimand == "ato" else "propensity score weighting"
     remarks: tuple[str, ...] = ()
     if trim is not None:
         kept = np.abs(fitted.predictions[0] - 0.5) <= 0.5 - trim
         if len(set(cohort.treated[kept])) < 2:
             raise ValueError(f"trim={trim} leaves no rows in one of the arms; use a smaller one.")
         fitted = fit_score(cohort, model, "ato", seed, kept)
-        remarks = (
-            f"{np.sum(~kept):,} rows with scores outside {trim:g} to {1 - trim:g} are trimmed.",
-        )
+        method += f", trimmed to scores of {trim:g} to {1 - trim:g}"
     score = fitted.predictions[0].clip(1e-12, 1 - 1e-12)
     if fitted.glm is None and estimand != "ato":
         # A forest can give a treated unit a score of 0, and so all of its arm's weight.
@@ -117,7 +116,7 @@ def _by_score(
             remarks += (f"The learner's scores of {count:,} rows were truncated, as in dm.ipw.",)
         score = bounded
     return Adjustment(
-        method="overlap weighting" if estimand == "ato" else "propensity score weighting",
+        method=method,
         estimand=estimand,
         _cohort=cohort,
         _weights=cohort.weights * kept * tilted_weights(estimand, score, cohort.treated),
