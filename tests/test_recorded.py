@@ -11,7 +11,7 @@ from pytest import approx
 
 import deepmatch_lite as dm
 from conftest import ROOT
-from deepmatch_lite.studies import replicate
+from deepmatch_lite.studies import coverage, replicate
 from deepmatch_lite.studies.recording import record, run_cell
 from deepmatch_lite.studies.synthetic import comparators
 
@@ -66,7 +66,7 @@ def test_any_workers_give_the_same_table(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["ordinal", "categorical"])
 def test_the_scorecard_equals_the_balance_table(kind):
     study = dm.studies.Synthetic(kind, 4, rows=3000, informative=6, redundant=6, noise=4)
-    m = dm.match(study.data, "treated", study.features[:3], caliper=0.001)
+    m = dm.match(study.data, "treated", study.features[:3], caliper=0.001, replace=False)
     scores = dm.studies.Scorecard(study).of_pairs(m.pairs["treated"], m.pairs["control"])
     assert scores["matched"] == (m.balance(study.features)["p_value"] > 0.05).sum()
     assert scores["largest_smd"] == approx(m.balance(study.features)["smd_after"].abs().max())
@@ -104,6 +104,29 @@ def test_recorded_estimates_can_be_recomputed(name):
         assert run_cell(job, cell)["estimate"].tolist() == approx(theirs.tolist(), abs=0.01)
 
 
+COVERAGE_CELLS = {
+    "100 rows": "TMLE",
+    "70% treated": "pairs",
+    "5 clusters, treated whole": "IPW",
+    "sampled by both": "full",
+    "skewed outcome, 200 rows": "entropy weights",
+}
+
+
+@pytest.mark.parametrize(("scenario", "analysis"), COVERAGE_CELLS.items())
+def test_a_cell_of_the_coverage_table_can_be_recomputed(scenario, analysis):
+    job, cells = replicate.tables()["coverage"]
+    (cell,) = (c for c in cells if (c["scenario"], c["analysis"]) == (scenario, analysis))
+    ours, columns = run_cell(job, cell), ["bias", "spread", "se", "coverage"]
+    stored = table("coverage").query("scenario == @scenario and analysis == @analysis")
+    assert ours[columns].to_numpy() == approx(stored[columns].to_numpy(), abs=0.003)
+
+
+def test_the_coverage_table_is_whole():
+    stored = table("coverage")[["scenario", "analysis", "studies", "seed"]].drop_duplicates()
+    assert set(stored.itertuples(index=False)) == {tuple(c.values()) for c in coverage.cells()}
+
+
 def test_recorded_matching_coverage_can_be_recomputed():
     job, cells = replicate.tables()["matching_coverage"]
     ours, stored = (
@@ -132,13 +155,15 @@ def test_a_recorded_benchmark_cell_can_be_recomputed():
         return card.of_pairs(m.pairs["treated"], m.pairs["control"])
 
     ours, theirs = (
-        scores(dm.match(*roles, study.features[:50])),
+        scores(dm.match(*roles, study.features[:50], replace=False)),
         stored.loc["PSM, informative features"],
     )
     assert ours == approx(theirs[list(ours)].to_dict(), rel=0.02)  # rounding swaps a few pairs
     encoder = dm.Autoencoder(progress=False).fit(study.data[study.features])
     for variant in ("nearest", "balanced"):
-        ours = scores(dm.deepmatch(*roles, study.features, variant=variant, encoder=encoder))
+        ours = scores(
+            dm.deepmatch(*roles, study.features, variant=variant, encoder=encoder, replace=False)
+        )
         for name in ("matched", "mean_smd", "variance_ratio", "bias_other"):
             assert ours[name] == approx(stored.loc[variant, name], rel=0.25), (variant, name)
 

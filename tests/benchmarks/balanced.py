@@ -1,4 +1,4 @@
-"""Balanced and exact latent matching beside their peers, in processor seconds."""
+"""Balanced matching beside its peers, in processor seconds."""
 
 import time
 
@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.special import expit
-from sklearn.neighbors import NearestNeighbors
 
 import deepmatch_lite as dm
-from deepmatch_lite.matching.assign import assign
-from deepmatch_lite.matching.units import Units
 from deepmatch_lite.studies.plasmode import COVARIATES, DEVELOPMENT
 
 HIGHS_SECONDS = 30
@@ -76,15 +73,3 @@ def cardinality():
     check += f"it solved {sum(solved)} of {len(solved)}"
     job = "Balanced matching, 5,000 x 30"
     yield job, "cardinality matching, HiGHS", np.median(ours), np.median(theirs), check
-
-
-def exact_search():
-    study = dm.studies.Synthetic(seed=0)
-    points = dm.Autoencoder(epochs=5, progress=False).fit_transform(study.data[study.features])
-    units = Units.of(study.data["treated"], 0)
-    queries, controls = points[study.treated], points[~study.treated]
-    ours, _ = timed(lambda: assign(units, points, "closest"))
-    search = NearestNeighbors(n_neighbors=64, algorithm="brute")
-    theirs, _ = timed(lambda: search.fit(controls).kneighbors(queries))
-    job = f"Exact latent matching, {len(queries):,} x {len(controls):,} x 64"
-    yield job, "scikit-learn, brute force", ours, theirs, "the peer only searches"

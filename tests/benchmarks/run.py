@@ -10,6 +10,7 @@ import tracemalloc
 from functools import cache
 from pathlib import Path
 
+import balanced
 import hospital
 import numpy as np
 import pandas as pd
@@ -138,7 +139,9 @@ def latent():
     queries, controls = points[study.treated], points[~study.treated]
 
     def match(variant, covariates):
-        return dm.deepmatch(study.data, "treated", covariates, variant=variant, encoder=points)
+        return dm.deepmatch(
+            study.data, "treated", covariates, variant=variant, encoder=points, replace=False
+        )
 
     nearest, _ = timed(lambda: match("nearest", study.features[:1]))
     search = NearestNeighbors(n_neighbors=64, algorithm="brute")
@@ -153,20 +156,22 @@ def latent():
     job = f"Exact latent matching, {len(queries):,} x {len(controls):,} x 64"
     yield job, f"Annoy, {TREES} trees", nearest, annoy, "the peer only searches"
     yield job, "scikit-learn, brute force", nearest, brute, "the peer only searches"
-    balanced, _ = timed(lambda: match("balanced", study.features), repeats=1)
+    swapped, _ = timed(lambda: match("balanced", study.features), repeats=1)
     yield (
         "Balanced matching, same, 500 covariates",
         "scikit-learn, brute force",
-        balanced,
+        swapped,
         brute,
         "the peer only searches",
     )
 
     points = np.random.default_rng(0).standard_normal((554_586, 64), dtype=np.float32)
     data = pd.DataFrame({"A": np.arange(len(points)) < 3060})
-    seconds, _ = timed(lambda: dm.match(data, "A", distance=points, order="closest"), repeats=1)
+    seconds, _ = timed(
+        lambda: dm.match(data, "A", distance=points, order="closest", replace=False), repeats=1
+    )
     tracemalloc.start()
-    dm.match(data, "A", distance=points, order="closest")
+    dm.match(data, "A", distance=points, order="closest", replace=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     brute, _ = timed(lambda: search.fit(points[3060:]).kneighbors(points[:3060]), repeats=1)
@@ -245,6 +250,8 @@ def main(chosen):
         full_matching,
         entropy,
         latent,
+        balanced.svd_route,
+        balanced.cardinality,
         autoencoder,
         hospital.encoder,
         tmle,

@@ -6,9 +6,8 @@ import numpy as np
 
 from ...core.compiled import compiled
 from ...core.threads import in_threads, thread_count
-from .screen import POINTS, QUERIES, within_limits
 
-_QUERY_TILE = 40 * QUERIES  # one thread's share, which stays in the processor's cache
+_QUERY_TILE, _POINT_TILE = 256, 512
 _TREE_DIMENSIONS = 8  # up to here a k-d tree beats the matrix product
 
 
@@ -47,9 +46,8 @@ def nearest(
     reach = max(points.max(), queries.max()) - min(points.min(), queries.min())
     unit = float(reach) or 1.0  # keeps squares inside single precision's range
     margin = 1 - 4 * (points.shape[1] + 4) * float(np.finfo(np.float32).eps)
-    right = _panels(points, centre, unit, margin, POINTS)
-    left = _panels(queries, centre, unit, margin, QUERIES).transpose(0, 2, 1)
-    left = np.ascontiguousarray(left).reshape(-1, len(centre) + 1)
+    right = _screening_rows(points, centre, unit, margin)
+    left = _screening_rows(queries, centre, unit, margin)
     norms = left[:, -1].astype(float) - 1e-30
     left *= -2
     left[:, -1] = 1
@@ -58,7 +56,12 @@ def nearest(
 
     def search(rows: slice) -> None:
         state = queries[rows], norms[rows], caliper.queries[rows], found[rows], squared[rows]
-        _scan(left[rows], right, points, caliper.points, caliper.width, unit**-2, *state)
+        buffer = np.empty(len(state[0]) * _POINT_TILE, np.float32)
+        for start in range(0, len(points), _POINT_TILE):
+            block = right[start : start + _POINT_TILE]
+            tile = buffer[: len(state[0]) * len(block)].reshape(-1, len(block))
+            np.matmul(left[rows], block.T, out=tile)
+            _scan(tile, start, points, caliper.points, caliper.width, unit**-2, *state)
         _sort_heaps(found[rows], squared[rows])
 
     in_threads(search, [slice(k, k + _QUERY_TILE) for k in range(0, len(queries), _QUERY_TILE)])
@@ -66,22 +69,17 @@ def nearest(
 
 
 @compiled(fastmath={"reassoc", "contract"})
-def _panels(
-    rows: np.ndarray, centre: np.ndarray, unit: float, margin: float, size: int
-) -> np.ndarray:
-    """Centre and scale the rows, and store them as the columns of panels of this size.
-
-    Each gains a slightly understated squared norm as a last entry. Zeros fill the last panel.
-    """
-    result = np.zeros((-(-len(rows) // size), len(centre) + 1, size), np.float32)
+def _screening_rows(rows: np.ndarray, centre: np.ndarray, unit: float, margin: float) -> np.ndarray:
+    """Centre and scale the rows, and add a slightly understated squared norm as a last column."""
+    result = np.empty((len(rows), len(centre) + 1), np.float32)
     scale = 1 / unit
     for row in range(len(rows)):
-        norm, column = 0.0, result[row // size, :, row % size]
+        norm = 0.0
         for k in range(len(centre)):
             value = (rows[row, k] - centre[k]) * scale
-            column[k] = value
+            result[row, k] = value
             norm += value * value
-        column[len(centre)] = norm * margin
+        result[row, len(centre)] = norm * margin
     return result
 
 
@@ -121,8 +119,8 @@ def _sort_heaps(found: np.ndarray, squared: np.ndarray) -> None:
 
 @compiled()
 def _scan(
-    left: np.ndarray,
-    panels: np.ndarray,
+    tile: np.ndarray,
+    start: int,
     points: np.ndarray,
     point_scores: np.ndarray,
     width: float,
@@ -133,20 +131,21 @@ def _scan(
     found: np.ndarray,
     squared: np.ndarray,
 ) -> None:
-    """Offer each query's heap the few points that may beat its farthest."""
-    limits = np.full(len(left), -np.inf, np.float32)  # no point passes for the rows of padding
-    limits[: len(queries)] = np.inf
-    for number in range(len(panels)):
-        panel = panels[number]
-        for first in range(0, len(left), QUERIES):
-            for offset, hits in enumerate(within_limits(left, panel, limits, first)):
-                if not hits:
-                    continue
-                row = first + offset
-                for point in range(number * POINTS, min((number + 1) * POINTS, len(points))):
-                    if hits & 1 and abs(query_scores[row] - point_scores[point]) <= width:
-                        distance = _squared_distance(queries, row, points, point)
-                        if distance < squared[row, 0]:
-                            _replace_farthest(found, squared, row, found.shape[1], point, distance)
-                    hits >>= 1
-                limits[row] = squared[row, 0] * scale - norms[row]
+    """Offer each row's heap the few points of a tile that may beat its farthest."""
+    hits = np.zeros(_POINT_TILE, np.bool_)
+    words = hits.view(np.uint64)
+    for row in range(len(tile)):
+        limit, any_hit = np.float32(squared[row, 0] * scale - norms[row]), False
+        for k in range(tile.shape[1]):  # free of branches, so that it compiles to vector code
+            hits[k] = tile[row, k] <= limit
+            any_hit |= hits[k]
+        if not any_hit:
+            continue
+        for word in range(len(words)):
+            if words[word] == 0:
+                continue
+            for k in range(8 * word, 8 * word + 8):
+                if hits[k] and abs(query_scores[row] - point_scores[start + k]) <= width:
+                    distance = _squared_distance(queries, row, points, start + k)
+                    if distance < squared[row, 0]:
+                        _replace_farthest(found, squared, row, found.shape[1], start + k, distance)
