@@ -215,6 +215,11 @@ def test_a_covariate_distance_warns_of_separation(data, distance):
         match(data.assign(a=data["x"] > 1), distance=distance)
 
 
+def test_balanced_matching_refuses_separation(data):
+    with pytest.raises(ValueError, match="Positivity fails: 'x' separates"):
+        match(data.assign(a=data["x"] > 1), method="balanced")
+
+
 def test_arrow_columns(data):
     data = with_codes(data, vocabulary=10)
     table = pa.Table.from_pandas(data)

@@ -51,19 +51,24 @@ def check_overlap(
             )
 
 
-def check_ranges(encoded: Encoded, treated: np.ndarray) -> None:
-    """Warn of a numeric covariate on which the arms do not meet."""
+def check_ranges(encoded: Encoded, treated: np.ndarray, refuse: bool = False) -> None:
+    """Warn of a numeric covariate on which the arms do not meet, or `refuse` it.
+
+    Nearest neighbours can still be found, but a method that promises balance cannot go on.
+    """
     arms = np.flatnonzero(treated), np.flatnonzero(~treated)
     names = [c.name for c in encoded.covariates if c.kind == "numeric"]
     for name, values in zip(names, encoded.numeric.T, strict=True):
         # A few rows nearly always settle it.
         samples = ([values[rows[:size]] for rows in arms] for size in (100, None))
         if all(one.min() > zero.max() or zero.min() > one.max() for one, zero in samples):
-            warnings.warn(
+            message = (
                 f"Positivity fails: {name!r} separates treated from controls perfectly, so no "
-                "matching can balance it.",
-                stacklevel=3,
+                "matching can balance it."
             )
+            if refuse:
+                raise PositivityError(message)
+            warnings.warn(message, stacklevel=5)
 
 
 def check_identified(

@@ -246,7 +246,7 @@ def match_for_balance(
 ) -> Match:
     """Run balanced matching on these coordinates."""
     cohort = request.cohort
-    check_ranges(cohort.encoded, cohort.treated)
+    check_ranges(cohort.encoded, cohort.treated, refuse=True)
     pairs, reused = balanced_pairs(request.units, cohort.encoded, points, replace, request.seed)
     chose_reuse = reused and replace is None
     return request.result(method, pairs, chose_reuse=chose_reuse, replace=reused, **fields)
