@@ -194,6 +194,21 @@ def test_what_is_matched_exactly_adds_nothing_to_the_standard_error(options):
     assert 0.8 < found.se / found.spread < 1.35 and found.coverage >= 0.9
 
 
+@pytest.mark.parametrize("options", [{"ratio": 3}, {"method": "coarsened"}], ids=str)
+def test_partly_tied_covariates_do_not_widen_the_interval(options):
+    def effect(seed):  # age in years leaves some groups of equal units large, and some small
+        data = cohort(3000, seed, -3).assign(
+            x=lambda d: (60 + 15 * d["x"]).round(), z=lambda d: d["z"] > 0
+        )
+        noise = np.random.default_rng([seed, 1]).normal(size=3000)
+        return dm.match(data.assign(y=data["x"] / 10 + noise), "a", COVARIATES, **options).effect(
+            "y"
+        )
+
+    found = errors(map(effect, range(60)), 0)
+    assert 0.8 < found.se / found.spread < 1.35
+
+
 @pytest.mark.parametrize("adjust", [dm.match, dm.weight])
 def test_regression_adjustment_covers_when_the_effect_varies(adjust):
     def effect(seed):

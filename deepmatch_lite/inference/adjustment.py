@@ -337,7 +337,7 @@ class Adjustment(Summarised):
         return adjusted_means(y, cohort.treated, weights, target, x, is_binary(y), small_sample)
 
     def _cells(self) -> list[np.ndarray]:
-        """Return ways to group the rows that are kept, each group being balanced as a whole."""
+        """Return ways to group the rows that are kept, such as by exact stratum."""
         return []
 
     def _target(self) -> np.ndarray:

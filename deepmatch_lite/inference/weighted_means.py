@@ -63,8 +63,8 @@ def allow_for_balance(
     predicts from the imbalance that is left is returned as `bias`, and a ridge penalty worth one
     row keeps that prediction from running wild where the arm has few rows.
 
-    Each of `cells` numbers groups of rows that the weights balance as wholes, such as exact strata.
-    A group's mean residual joins the prediction.
+    Each of `cells` numbers groups of rows, such as exact strata. Where the weights give a group its
+    share of the target, to within a tenth, its mean residual joins the prediction.
     """
     whole, target = arm_shares(weights, treated), target / target.sum()
     kept = np.flatnonzero((weights > 0) | (target > 0))  # `columns` has these rows only
@@ -87,9 +87,12 @@ def allow_for_balance(
         coefficients = inverse @ np.append(total, (emphasis * y) @ own - total * centre)
         predicted = x @ coefficients[1:]
         residuals = y - predicted[rows]
+        residuals -= residuals.mean()
         for cell in cells:
-            sizes = np.bincount(cell[rows], minlength=cell.max() + 1)
-            fitted = (sizes >= _LEAST_CELL) / np.maximum(sizes, 1)  # a member's share of its mean
+            wanted = np.bincount(cell, target[kept])
+            sizes, held = (np.bincount(cell[rows], each, len(wanted)) for each in (None, share))
+            usable = (sizes >= _LEAST_CELL) & np.isclose(held, wanted, rtol=0.1, atol=0)
+            fitted = usable / np.maximum(sizes, 1)  # a member's share of its group's mean
             means = np.bincount(cell[rows], residuals, len(sizes)) * fitted
             residuals = (residuals - means[cell[rows]]) / np.sqrt(1 - fitted[cell[rows]])
             predicted += means[cell]
