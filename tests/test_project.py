@@ -60,9 +60,12 @@ def test_imports_point_down():
                     assert root != "deepmatch_lite" or inside[0] in allowed, (path, inside)
 
 
-def test_type_checkers_see_the_public_names():
+def test_type_checkers_see_the_public_names(tmp_path):
+    # Reading the other libraries' types too would take a minute.
+    settings = "[mypy]\nignore_missing_imports = True\nno_site_packages = True\n"
+    (tmp_path / "mypy.ini").write_text(f"{settings}mypy_path = {ROOT}\ncache_dir = {tmp_path}\n")
     program = "import deepmatch_lite as dm; dm.e_value('a'); dm.datasets.nsw(1); dm.nothing"
-    found = mypy.api.run(["--config-file=", "--ignore-missing-imports", "-c", program])[0]
+    found = mypy.api.run(["--config-file", str(tmp_path / "mypy.ini"), "-c", program])[0]
     assert 'Argument 1 to "e_value" has incompatible type' in found
     assert 'Too many arguments for "nsw"' in found and 'no attribute "nothing"' in found
 

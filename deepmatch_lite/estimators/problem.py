@@ -46,6 +46,7 @@ class Problem:
     treated_label: Any
     seed: int
     models: dict[str, Nuisance] = field(default_factory=dict)
+    given: list[Any] = field(default_factory=list)  # the same models, as the user gave them
 
     def __post_init__(self) -> None:
         check_choice("estimand", self.estimand, ["ate", "att"])
@@ -139,6 +140,7 @@ class Problem:
         else:
             nuisance = fit_regression(versions, target, self.weights, folds)
         self.models[role] = nuisance
+        self.given.append(model)
         return nuisance
 
     def _learning(self, model: Any, role: str) -> Learning:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from ..core.coordinates import svd_coordinates
 from ..core.nuisance import Nuisance
 from ..core.regression import fit_glm
 from ..inference.means import ArmMeans, arm_shares
@@ -131,8 +130,8 @@ def solve_ipw(
         line = replace(line, means=means, terms=terms, influence=terms - target[:, None] * means)
     balanced = line
     if not known_scores and normalise and small_sample:
-        columns = svd_coordinates(problem.cohort.encoded, problem.seed).astype(float)
-        columns = columns[(everyone > 0) | (whole_target > 0)]
+        rows = np.flatnonzero((everyone > 0) | (whole_target > 0))
+        columns = problem.cohort.components(rows, problem.given)
         balanced = allow_for_balance(
             line, problem.treated, everyone, whole_target, columns, False, True
         )

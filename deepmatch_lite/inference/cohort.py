@@ -1,5 +1,7 @@
 """The rows to analyse: a checked table, its treatment and covariates, and its survey design."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.checks import Names, check_roles, check_table, treated_mask
+from ..core.coordinates import svd_coordinates
 from ..core.encoding import Covariate, Encoded, describe, encode
 from .design import Design, Sample
 
@@ -60,6 +63,20 @@ class Cohort:
         whole = np.full(len(self.table), outside, values.dtype)
         whole[self.sample.domain] = values
         return whole
+
+    def components(self, rows: np.ndarray, models: Sequence[Any] = ()) -> np.ndarray:
+        """Return the leading principal components of some rows' covariates.
+
+        If the `models` are all formulas, only the covariates that they mention count.
+        """
+        used = self.covariates
+        if models and all(isinstance(model, str) for model in models):
+            patterns = (rf"(?<![\w.]){re.escape(str(c.name))}(?![\w.])" for c in used)
+            text = " ".join(models)
+            used = tuple(c for c, p in zip(used, patterns, strict=True) if re.search(p, text))
+        if not used:
+            return np.empty((len(rows), 0))
+        return svd_coordinates(encode(self.data.iloc[rows], used), 0).astype(float)
 
     @property
     def names(self) -> list[str]:

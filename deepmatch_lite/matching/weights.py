@@ -9,7 +9,6 @@ from ..inference.cohort import Cohort
 from ..inference.estimands import in_target
 from ..inference.weighted_means import ROWS_PER_COLUMN
 from ..weighting.entropy import entropy_weights
-from ..weighting.scores import covariate_columns
 
 #: The ridge penalty of the calibration. About this share of each gap is left.
 _PENALTY = 0.002
@@ -35,8 +34,8 @@ def balanced_columns(
         strata = pd.factorize(cohort.data[name])[0][rows]
         if strata.max() < _MOST_STRATA:
             blocks.append(strata[:, None] == np.unique(strata)[1:])
-    if covariates and cohort.covariates:
-        blocks.append(covariate_columns(cohort, rows))
+    if covariates:
+        blocks.append(cohort.components(rows))
     return np.hstack(blocks)
 
 

@@ -1,12 +1,11 @@
-"""A cohort's propensity scores, and the other columns that an adjustment may balance."""
+"""A cohort's propensity scores."""
 
 from typing import Any
 
 import numpy as np
 
 from ..core.checks import tie_breakers
-from ..core.coordinates import svd_coordinates
-from ..core.encoding import Matrix, column_labels, encode, formula_table
+from ..core.encoding import Matrix, column_labels, formula_table
 from ..core.formula import formula_matrix
 from ..core.nuisance import Learning, Nuisance
 from ..core.positivity import check_overlap
@@ -45,8 +44,3 @@ def fit_score(
     fitted = fit_propensity(x, cohort.treated, weights, learning)
     check_overlap(fitted.predictions[0], cohort.treated, cohort.data, cohort.covariates, estimand)
     return fitted
-
-
-def covariate_columns(cohort: Cohort, rows: np.ndarray) -> np.ndarray:
-    """Return the leading principal components of some rows' covariates."""
-    return svd_coordinates(encode(cohort.data.iloc[rows], cohort.covariates), 0).astype(float)

@@ -19,7 +19,7 @@ from ..inference.cohort import Cohort
 from ..inference.design import Design
 from ..inference.estimands import in_target, tilted_weights
 from .entropy import entropy_weights
-from .scores import covariate_columns, fit_score, model_columns
+from .scores import fit_score, model_columns
 
 #: Entropy balancing has succeeded when every mean is within this many SDs of its target.
 _TOLERANCE = 1e-6
@@ -124,7 +124,9 @@ def _by_score(
         _repeat=partial(_by_score, estimand=estimand, model=model, trim=trim, seed=seed),
         # A learner has no estimating equation, so its weights are judged by what they balance.
         # Logistic overlap weights balance the model's columns exactly, and need no such check.
-        _balanced=None if fitted.glm and estimand == "ato" else partial(covariate_columns, cohort),
+        _balanced=None
+        if fitted.glm and estimand == "ato"
+        else partial(cohort.components, models=[model]),
         _balancing="in expectation" if fitted.glm else "closely",
         _remarks=remarks,
     )
