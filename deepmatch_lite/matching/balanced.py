@@ -46,8 +46,8 @@ _USUAL = _Plan(
     jitter=1e-3,
 )
 # Distinct controls can only just balance hundreds of means. So with `replace=False` and more than
-# this many covariates, fewer summaries are balanced and the search is wider.
-_WIDE_COVARIATES = 100
+# this many numbers, categories and codes, fewer summaries are balanced and the search is wider.
+_WIDE_COLUMNS = 100
 _WIDE = _Plan(
     Emphasis(means=1, squares=0.5, products=0.25, quantiles=0, score=0, differences=0),
     candidates=64,
@@ -94,8 +94,8 @@ class _Search:
     ) -> None:
         self.units, self.points, self.seed = _in_blocks(units), points, seed
         self.comparison = Comparison(encoded, units.treated)
-        varying = np.unique(self.comparison.owner[self.comparison.high > self.comparison.low])
-        self.plan = plan = _WIDE if replace is False and len(varying) > _WIDE_COVARIATES else _USUAL
+        varying = np.count_nonzero(self.comparison.high > self.comparison.low)
+        self.plan = plan = _WIDE if replace is False and varying > _WIDE_COLUMNS else _USUAL
         self.samples = [units.shuffled(arm)[:_SAMPLE] for arm in (units.treated, ~units.treated)]
         latent = points - points.mean(axis=0, dtype=float)
         latent = (latent / (np.sqrt(latent.var(axis=0).sum()) or 1)).astype(np.float32)

@@ -161,7 +161,7 @@ class Plasmode:
             points = encoder.transform(data[COVARIATES])
 
             def latent(variant: str, points: np.ndarray = points) -> Match:
-                options: dict[str, Any] = {"encoder": points, "replace": False, "seed": seed}
+                options: dict[str, Any] = {"encoder": points, "seed": seed}
                 return deepmatch(data, "treated", COVARIATES, variant=variant, **options)
 
             blind[f"DeepMatch{name}"] = lambda latent=latent: latent("paper")  # type: ignore[misc]
