@@ -204,7 +204,7 @@ def test_a_recorded_plasmode_cell_can_be_recomputed(records):
     bench = dm.studies.Plasmode(records)
     cohort, stored = bench.cohort("5990"), pd.read_csv(ROOT / "data/results/plasmode.csv")
     stored = stored.query("exposure == 'ICD-9 599.0' and method == 'expert PSM'")
-    pairs = dm.match(cohort, "treated", bench.expert, distance="logit").pairs
+    pairs = dm.match(cohort, "treated", bench.expert, distance="logit", replace=False).pairs
     risks = [bench.risks.loc[pairs[arm]].mean() for arm in ("treated", "control")]
     assert np.log(risks[0] / risks[1]).tolist() == approx(stored["bias"].tolist(), abs=0.04)
 

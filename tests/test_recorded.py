@@ -185,9 +185,21 @@ def share_of_psm(column, kind):
     return (synthetic("balanced")[column] / synthetic("PSM, all features")[column])[kind].loc[10:]
 
 
-def missed(kind, reason):
+def missed(case, reason):
     """An aim that the record does not reach. The test fails if the aim is met, to say so."""
-    return pytest.param(kind, marks=pytest.mark.xfail(reason=reason, strict=True))
+    return pytest.param(case, marks=pytest.mark.xfail(reason=reason, strict=True))
+
+
+def test_every_default_interval_covers():
+    assert not coverage.misses(table("coverage"))["low"].any()
+
+
+@pytest.mark.parametrize("learners", [False, missed(True, "three cells are over 1.35")])
+def test_default_standard_errors_are_near_the_spread(learners):
+    rows = table("coverage")
+    assert not coverage.misses(rows[rows["method"].str.contains("learners") == learners])[
+        "wide"
+    ].any()
 
 
 def test_balanced_matching_on_every_recorded_data_set():
