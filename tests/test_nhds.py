@@ -198,6 +198,7 @@ def test_balanced_matching_wins_the_recorded_plasmode():
     assert bias["balanced"] <= min(
         bias.filter(like="penalised PSM").min() / 2, bias["DeepMatch"] / 5
     )
+    assert bias["balanced, SVD"] <= bias["penalised PSM"] / 2
 
 
 def test_a_recorded_plasmode_cell_can_be_recomputed(records):
