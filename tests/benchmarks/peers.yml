@@ -8,6 +8,7 @@ dependencies:
   - r-base
   - r-data.table
   - r-glmnet
+  - r-mass
   - r-matchit
   - r-optmatch
   - r-ranger
