@@ -1,4 +1,4 @@
-"""Balanced matching beside its peers, in processor seconds."""
+"""Balanced matching beside its peers."""
 
 import time
 
@@ -14,11 +14,11 @@ HIGHS_SECONDS = 30
 
 
 def timed(job, repeats=3):
-    """Return the least processor seconds of a few calls, and the job's result."""
+    """Return the least seconds of a few calls, and the job's result."""
     seconds = []
     for _ in range(repeats):
-        started, result = time.process_time(), job()
-        seconds.append(time.process_time() - started)
+        started, result = time.perf_counter(), job()
+        seconds.append(time.perf_counter() - started)
     return min(seconds), result
 
 
