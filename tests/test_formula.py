@@ -66,6 +66,6 @@ def test_the_power_of_a_sum_is_its_interactions(formula):
 
 
 def test_a_square_inside_i():
-    columns, rebuild = formula_matrix("age + I(age**2)", DATA)
+    columns, rebuild, _ = formula_matrix("age + I(age**2)", DATA)
     assert columns == approx(np.column_stack([DATA["age"], DATA["age"] ** 2]))
     assert rebuild(DATA[:3]) == approx(columns[:3])
