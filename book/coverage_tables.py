@@ -25,7 +25,7 @@ def pages(recorded: Path) -> dict[Path, bytes]:
     table = pd.read_csv(recorded)
     missed = coverage.misses(table)
     percent, ratio = 100 * table["coverage"], table["se"] / table["spread"]
-    text = percent.map("{:.0f}".format) + ratio.map(" ({:.2f})".format)
+    text = percent.map("{:.0f}".format) + ratio.map("\N{NO-BREAK SPACE}({:.2f})".format)
     table["text"] = text.mask(missed.any(axis=1), "**" + text + "**")
     cells = table.pivot(index="scenario", columns="method", values="text")
     cells = cells.reindex(list(coverage.SCENARIOS)).rename_axis("Study")
